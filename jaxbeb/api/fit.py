@@ -65,7 +65,7 @@ def run(request: FitRequest, progress: Callable[[str, float], None] | None = Non
         fits=found.fits,
         tests=tuple(found.tests),
         each_branch=tuple(found.each_branch),
-        notices=(*inputs.notices, *found.notices, *_doubts(found.fits | per_branch)),
+        notices=(*inputs.notices, *found.notices, *doubts(found.fits | per_branch)),
     )
     if folder:
         tables = {} if request.json_only else {name: text for name, draw in TABLES.items() if (text := draw(results))}
@@ -73,14 +73,14 @@ def run(request: FitRequest, progress: Callable[[str, float], None] | None = Non
     return results
 
 
-def _doubts(fits: Mapping[str, ModelFit]) -> list[str]:
-    doubts = []
+def doubts(fits: Mapping[str, ModelFit]) -> list[str]:
+    found = []
     if stopped := [name for name, fit in fits.items() if not fit.converged]:
-        doubts.append(f"The fit did not converge for {', '.join(stopped)}; do not rely on those estimates or tests.")
+        found.append(f"The fit did not converge for {', '.join(stopped)}; do not rely on those estimates or tests.")
     # dS, not length: with omega at 999, a long branch is a sign of selection rather than of saturation.
     if saturated := [name for name, fit in fits.items() if fit.dS.max() > _SATURATED_DS]:
-        doubts.append(
+        found.append(
             f"A branch has dS above {_SATURATED_DS:g} under {', '.join(saturated[:8])}. Check the alignment, and the "
             "units of any fixed lengths; saturated synonymous changes make omega unreliable."
         )
-    return doubts
+    return found

@@ -4,17 +4,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from jaxbeb.codon.memory import require_room_for
 from jaxbeb.config.request import FitRequest
 from jaxbeb.config.selection import Selection, select_models
 from jaxbeb.data.alignment import Alignment
-from jaxbeb.data.arrays import Flags
+from jaxbeb.data.arrays import Integers
 from jaxbeb.data.genetic_code import find_genetic_code
+from jaxbeb.data.neighbour_joining import neighbour_joining
 from jaxbeb.data.tree import Tree
-from jaxbeb.io.alignment import read_alignment
+from jaxbeb.io.alignment import ReadAlignment, read_alignment
 from jaxbeb.io.foreground import mark_foreground
+from jaxbeb.io.site_map import read_site_map
 from jaxbeb.io.text import Source, read_source
-from jaxbeb.io.tree import NameIndex, listed, read_tree
+from jaxbeb.io.tree import NameIndex, ReadTree, listed, read_tree
 from jaxbeb.results.records import InputFile, Sites
+from jaxbeb.runtime.memory import require_memory
 
 
 @dataclass(frozen=True)
@@ -29,11 +33,11 @@ class Inputs:
 
 def read_inputs(request: FitRequest) -> Inputs:
     source = read_source(request.alignment)
-    read = read_alignment(source, find_genetic_code(request.genetic_code))
+    read = read_alignment(source, find_genetic_code(request.genetic_code), "cell" if request.mask_stops else "refuse")
     tree_source = read_source(request.tree) if request.tree else source
     found = read_tree(tree_source, read.alignment.names, 0 if request.tree else read.end)
-    if not found:
-        raise tree_source.error("holds no tree.", "Give a Newick or NEXUS tree file with --tree.")
+    files = {"alignment": source, "tree": tree_source} if found else {"alignment": source}
+    found = found or _built_tree(tree_source, read, request)
     notices = [*read.notices, *found.notices]
     if request.foreground or request.foreground_clade or request.each_branch:
         notices += ["The labels in the tree file were not used."] * bool(found.tree.labels.any())
@@ -51,8 +55,10 @@ def read_inputs(request: FitRequest) -> Inputs:
                 "the root parts two labels, and M0 cannot tell where along its branch the root lies.",
                 "Use --branch-lengths estimate, or give both of the root's branches one label.",
             )
-    if request.branch_lengths == "fixed":
-        _require_lengths(tree_source, tree)
+    if request.branch_lengths in ("fixed", "proportional"):
+        require_lengths(
+            tree_source, tree, f"--branch-lengths {request.branch_lengths}", request.branch_lengths != "fixed"
+        )
 
     reference = _find_reference(source, request.reference, read.alignment.names, found.names)
     whole = replace(read.alignment, names=found.names)
@@ -61,18 +67,39 @@ def read_inputs(request: FitRequest) -> Inputs:
         raise source.error("every codon column has a gap or an ambiguous base.", "Leave out --drop-gap-columns.")
     if dropped := len(whole.columns) - len(alignment.columns):
         notices.append(f"{dropped} of {len(whole.columns)} codon columns have gaps or ambiguity and were dropped.")
-    files = {"alignment": source, "tree": tree_source}
+    require_room_for(alignment, tree, selection.models, request)
+    positions = np.where(read.gaps[reference], 0, np.cumsum(~read.gaps[reference]))
+    numberings: dict[str, tuple[str | None, ...]] = {}
+    if request.site_map:
+        files["site_map"] = read_source(request.site_map)
+        numberings, notice = read_site_map(files["site_map"], positions)
+        notices.append(notice)
     return Inputs(
         alignment,
         tree,
-        _sites(alignment, reference, read.gaps[reference]),
+        _sites(alignment, reference, positions, numberings),
         {role: InputFile(str(file.path), file.sha256) for role, file in files.items()},
         selection,
         notices + selection.notices,
     )
 
 
-def _require_lengths(source: Source, tree: Tree) -> None:
+def _built_tree(source: Source, read: ReadAlignment, request: FitRequest) -> ReadTree:
+    hint, names = "Give a Newick or NEXUS tree file with --tree.", read.alignment.names
+    if request.tree:
+        raise source.error("holds no tree.", hint)
+    if request.branch_lengths in ("fixed", "proportional"):
+        raise source.error(f"holds no tree, and --branch-lengths {request.branch_lengths} needs its lengths.", hint)
+    require_memory(64 * len(names) ** 2, f"{source.path}: building a tree for {len(names):,} sequences", hint)
+    notice = "No tree was given, so one was built by neighbour joining"
+    notice += " and rooted at its midpoint to find the foreground" * bool(
+        request.foreground or request.foreground_clade
+    )
+    notice += ". A wrong tree can mimic selection: for publication, give a maximum-likelihood or species tree."
+    return ReadTree(neighbour_joining(read.alignment), True, set(), names, [notice])
+
+
+def require_lengths(source: Source, tree: Tree, option: str, scaled: bool) -> None:
     unusable = np.flatnonzero(~(np.isfinite(tree.lengths) & (tree.lengths >= 0)))
     if len(unusable):
         node, length = unusable[0] + 1, tree.lengths[unusable[0]]
@@ -80,8 +107,10 @@ def _require_lengths(source: Source, tree: Tree) -> None:
         raise source.error(
             f"the branch above {'' if tree.names[node] else 'the clade that starts with '}{tip!r} has "
             + ("no length." if np.isnan(length) else f"the length {length:g}."),
-            "--branch-lengths fixed needs a length of 0 or more, in substitutions per codon, on every branch.",
+            f"{option} needs a length of 0 or more on every branch.",
         )
+    if scaled and not tree.lengths.any():
+        raise source.error("every branch has length 0.", f"{option} needs lengths that it can scale.")
 
 
 def _find_reference(source: Source, wanted: str | None, *spellings: tuple[str, ...]) -> int:
@@ -93,7 +122,11 @@ def _find_reference(source: Source, wanted: str | None, *spellings: tuple[str, .
     raise source.error(f"no one sequence is named {wanted!r}.", f"Give --reference one of {listed(spellings[-1])}.")
 
 
-def _sites(analysed: Alignment, reference: int, gaps: Flags) -> Sites:
-    positions = np.where(gaps, 0, np.cumsum(~gaps))[analysed.columns - 1]
-    letters = np.where(positions > 0, list(analysed.residues(reference)), "-")
-    return Sites(analysed.columns, analysed.names[reference], positions, "".join(letters))
+def _sites(
+    analysed: Alignment, reference: int, positions: Integers, numberings: dict[str, tuple[str | None, ...]]
+) -> Sites:
+    """`positions` and `numberings` cover every column of the file."""
+    kept = analysed.columns - 1
+    letters = np.where(positions[kept] > 0, list(analysed.residues(reference)), "-")
+    own = {name: tuple(labels[column] for column in kept) for name, labels in numberings.items()}
+    return Sites(analysed.columns, analysed.names[reference], positions[kept], "".join(letters), own or None)

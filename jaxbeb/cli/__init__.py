@@ -1,10 +1,12 @@
 """The `jaxbeb` command. Only this package prints or exits, and it imports nothing heavy until a command runs."""
 
+import sys
 from typing import Any
 
 import click
 
 from jaxbeb._version import __version__
+from jaxbeb.cli.codeml import codeml
 from jaxbeb.cli.example import example
 from jaxbeb.cli.fit import fit
 from jaxbeb.errors import InputError
@@ -27,15 +29,20 @@ class _Commands(click.Group):
             raise click.ClickException(str(error)) from None
 
 
-@click.group(cls=_Commands, commands=[fit, example], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=_Commands, commands=[fit, codeml, example], context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="jaxbeb")
 def main() -> None:
     """Fast tests for positive selection on protein-coding genes."""
 
 
-def run() -> None:
+def run(*command: str) -> None:
     claim_process()
     try:
-        main(prog_name="jaxbeb")
+        main([*command, *sys.argv[1:]], prog_name="jaxbeb")
     except SystemExit as leaving:
         leave_process(leaving.code if isinstance(leaving.code, int) else 1)
+
+
+def run_as_codeml() -> None:
+    """A program of one word, for pipelines that take the path of codeml."""
+    run("codeml")

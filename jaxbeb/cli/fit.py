@@ -11,7 +11,11 @@ from jaxbeb.errors import InputError
 
 @click.command()
 @click.argument("alignment")
-@click.option("--tree", metavar="FILE", help="Newick or NEXUS tree.  [default: the tree in the alignment file]")
+@click.option(
+    "--tree",
+    metavar="FILE",
+    help="Newick or NEXUS tree.  [default: the tree in the alignment file, or else neighbour joining]",
+)
 @click.option(
     "--models",
     metavar="LIST",
@@ -37,9 +41,11 @@ from jaxbeb.errors import InputError
 @click.option(
     "--branch-lengths",
     metavar="HOW",
-    help="estimate, fixed (as in the tree) or M0 (estimated under M0, then held).  [default: estimate]",
+    help="estimate, fixed (as in the tree), proportional (to the tree's) or M0 (estimated under M0, then held).  "
+    "[default: estimate]",
 )
 @click.option("--drop-gap-columns", is_flag=True, help="Leave out codon columns with a gap or an ambiguous base.")
+@click.option("--mask-stops", is_flag=True, help="Treat internal stop codons as missing instead of refusing them.")
 @click.option("--fix", metavar="NAME=VALUE", multiple=True, help="Fix a parameter, as in kappa=2 or M8:omega_s=3.")
 @click.option("--start", metavar="NAME=VALUE", multiple=True, help="Also climb from this value of a parameter.")
 @click.option(
@@ -61,6 +67,7 @@ from jaxbeb.errors import InputError
     help="Branch lengths for BEB: prior (the best fit within its range) or mle (codeml's rule).  [default: prior]",
 )
 @click.option("--reference", metavar="NAME", help="Whose residues label the sites.  [default: the first sequence]")
+@click.option("--site-map", metavar="FILE", help="A table of alignment columns and your own numbers for them.")
 @click.option("--out", metavar="DIR", help="Folder for the results.  [default: the alignment's name + -jaxbeb]")
 @click.option("--overwrite", is_flag=True, help="Replace the results that the folder holds.")
 @click.option("--json-only", is_flag=True, help="Write results.json but no tables.")

@@ -32,20 +32,17 @@ class Findings(NamedTuple):
 
 def analyse(gene: Gene, selection: Selection, request: FitRequest, progress: Progress) -> Findings:
     models = [model for model in selection.models if not (request.each_branch and model.needs_labels)]
-    _require_known_parameters(gene, selection.models)
-    fitter = Fitter(gene, request.branch_lengths, selection.base)
-    _prepare_programs(fitter, selection.models, request.se)
+    fitter = start_fitter(gene, selection, request)
     stages, total = count(), 2 * len(models) + request.each_branch * (gene.tree.n_branches + 1)
 
     def announce(stage: str) -> None:
         progress(stage, next(stages) / total)
 
-    _require_possible(fitter.one_ratio(), request)
     optima = fitter.fit_all(models, lambda model: announce(f"Fitting {model.name}"))
     fits = {}
     for name, optimum in optima.items():
         announce(f"Summarising {name}")
-        _require_possible(optimum, request)
+        require_possible(optimum, request)
         fits[name] = describe(fitter, optimum, request)
     tests, notices = ratio_tests_of(optima.keys(), optima)
     each_branch: list[BranchTests] = []
@@ -55,11 +52,21 @@ def analyse(gene: Gene, selection: Selection, request: FitRequest, progress: Pro
             fitter, selection.models, optima, request, lambda: announce("Testing branches")
         )
         notices += more
-    notices += _uninformative(fitter, [model for model in models if model.needs_labels])
+    notices += uninformative(fitter, [model for model in models if model.needs_labels])
     return Findings(fits, tests, each_branch, list(dict.fromkeys(notices)))
 
 
-def _uninformative(fitter: Fitter, labelled: Sequence[CodonModel]) -> list[str]:
+def start_fitter(gene: Gene, selection: Selection, request: FitRequest) -> Fitter:
+    """With M0 fitted, while the programs that will be needed later compile."""
+    for model in selection.models:
+        gene.require_parameters(model)
+    fitter = Fitter(gene, request.branch_lengths, selection.base)
+    _prepare_programs(fitter, selection.models, request.se)
+    require_possible(fitter.one_ratio(), request)
+    return fitter
+
+
+def uninformative(fitter: Fitter, labelled: Sequence[CodonModel]) -> list[str]:
     tree, alignment = fitter.gene.tree, fitter.gene.alignment
     lengths = fitter.one_ratio().estimate.lengths
     if not lengths.any():
@@ -75,25 +82,16 @@ def _uninformative(fitter: Fitter, labelled: Sequence[CodonModel]) -> list[str]:
 
 
 def _prepare_programs(fitter: Fitter, models: Sequence[CodonModel], se: str) -> None:
-    fitter.unlabelled.kernel.prepare(orders=1)
+    fitter.unlabelled.kernels[0].prepare(orders=1)
     if any(model.has_beta for model in models):
         in_background(beta.prepare)
     if any(model.prior for model in models):
         grid.prepare()
     if se == "hessian":
-        fitter.unlabelled.kernel.prepare(orders=2)
+        fitter.unlabelled.kernels[0].prepare(orders=2)
 
 
-def _require_known_parameters(gene: Gene, models: Sequence[CodonModel]) -> None:
-    for model in models:
-        if unknown := {*model.fixed, *model.starts} - {*model.parameters, *gene.rate_parameters}:
-            raise InputError(
-                f"{min(unknown)} cannot be fixed or started: it is not a parameter with {gene.codon_freq}.",
-                f"The shared parameters are {' '.join(gene.rate_parameters)}.",
-            )
-
-
-def _require_possible(optimum: Optimum, request: FitRequest) -> None:
+def require_possible(optimum: Optimum, request: FitRequest) -> None:
     if np.isfinite(optimum.lnL):
         return
     likelihood, model = optimum.objective.likelihood, optimum.objective.model
@@ -102,12 +100,12 @@ def _require_possible(optimum: Optimum, request: FitRequest) -> None:
     place = f"{request.alignment}: codon {gene.alignment.columns[np.argmin(by_site)]} has probability zero"
     if 0 in model.fixed.values():
         raise InputError(f"{place} under {model.name} with a parameter fixed at 0.", "Fix it above 0.")
-    if request.branch_lengths == "fixed" and not gene.tree.lengths.all():
+    if request.branch_lengths in ("fixed", "proportional") and not gene.tree.lengths.all():
         raise InputError(
             f"{place}: sequences that differ there are joined by branches of length 0 in the tree.",
-            "Give those branches a length, or use --branch-lengths estimate.",
+            "Give those branches a length, or let the lengths be estimated.",
         )
     raise InputError(
         f"{place}: under {request.codon_freq}, every path between its codons passes through one of frequency zero.",
-        "Use --codon-freq F1x4 or Fequal.",
+        "Use the codon frequencies F1x4 or Fequal.",
     )

@@ -6,6 +6,7 @@ from jaxbeb.codon.objective import Objective
 from jaxbeb.codon.substitution import frequency_scores, information_per_change
 from jaxbeb.data.arrays import Floats
 from jaxbeb.inference.ascent import Curvature
+from jaxbeb.inference.jets import value_of
 
 
 def length_information(objective: Objective, point: Floats) -> Floats:
@@ -25,6 +26,7 @@ def guess_curvature(objective: Objective, point: Floats, searched: Floats | None
     nonsynonymous = gene.nonsynonymous_odds(mixture.rates) * mixture.omegas
     share = mixture.proportions[:, None] * visible * nonsynonymous / (1 + nonsynonymous) ** 2
     by_entry = np.concatenate([
+        [visible.sum() / value_of(expansion.entries[0]) ** 2],
         0.3 * codons / (mixture.proportions + 0.01),
         (share / (mixture.omegas + 1e-3) ** 2).ravel(),
         np.zeros(len(mixture.mean_omegas)),

@@ -28,8 +28,8 @@ def describe(fitter: Fitter, optimum: Optimum, request: FitRequest, in_full: boo
         parameters[name] = replace(parameters[name], interval=interval)
     names = model.table(estimate.values, median_classes).names
     free_lengths = estimate.lengths[: objective.n_lengths]
-    odds, mean_omegas = gene.nonsynonymous_odds(mixture.rates), mixture.mean_omegas[objective.likelihood.labels]
-    ds = estimate.lengths * (1 + odds) / (3 * (1 + odds * mean_omegas))
+    mean_omegas = mixture.mean_omegas[objective.likelihood.labels]
+    ds = gene.synonymous_distances(mixture.rates, estimate.lengths, mean_omegas)
     return ModelFit(
         description=model.description,
         lnL=optimum.lnL,
@@ -71,7 +71,7 @@ def within_prior(fitter: Fitter, optimum: Optimum) -> Optimum:
     tops = {
         name: prior.upper
         for name, prior in model.prior.items()
-        if isinstance(model.parameters.get(name), Omega) and isinstance(prior, Uniform)
+        if name in model.space.omegas and isinstance(prior, Uniform)
     }
     if all(values[name] <= top for name, top in tops.items()):
         return optimum

@@ -52,6 +52,7 @@ class LogLikelihood:
     """
 
     def __init__(self, gene: Gene, model: CodonModel) -> None:
+        gene.require_parameters(model)
         self._gene, self._model = gene, model
         self._plan = gene.plan(model.branch_labels(gene.tree.labels), Batching.for_device().width, min_blocks=64)
         starts = {**gene.starting_rates, **model.central_values, **model.starts}

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from jaxbeb.codon.lengths import rescaled, root_placements
+from jaxbeb.codon.lengths import rescaled, root_parts_labels, root_placements
 from jaxbeb.codon.mixture import MixtureLikelihood
 from jaxbeb.codon.objective import Estimate, Objective
 from jaxbeb.codon.optimum import Optimum, polish
@@ -112,6 +112,6 @@ class Explorer:
 def _polished(objective: Objective, candidate: Candidate, base: Estimate, to_beat: float = -np.inf) -> Optimum:
     """`base` gives what the search held: the rates and, unless the root has a place, the tree's shape."""
     likelihood, lengths = objective.likelihood, candidate.lengths
-    if not likelihood.gene.tree.is_rooted:
+    if not root_parts_labels(likelihood):
         lengths = rescaled(base.lengths, likelihood.labels, like=lengths)
     return polish(objective, Estimate({**base.values, **candidate.values}, lengths), candidate.information, to_beat)

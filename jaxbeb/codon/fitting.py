@@ -10,13 +10,14 @@ import numpy as np
 
 from jaxbeb.codon.explorer import Explorer
 from jaxbeb.codon.gene import Gene
-from jaxbeb.codon.lengths import rescaled, root_placements, starting_lengths
+from jaxbeb.codon.lengths import parsimony_lengths, rescaled, root_placements, starting_lengths
 from jaxbeb.codon.mixture import MixtureLikelihood
-from jaxbeb.codon.objective import Estimate, Objective
+from jaxbeb.codon.objective import LONGEST_BRANCH, Estimate, Objective
 from jaxbeb.codon.optimum import SAME_FIT, Optimum, polish
 from jaxbeb.data.arrays import Integers
 from jaxbeb.models.catalog import M0
 from jaxbeb.models.model import CodonModel, Nested
+from jaxbeb.models.parameters import LENGTH_SCALE, Positive
 from jaxbeb.runtime.threads import side_by_side
 
 RESTARTS = 6  # of a model with an omega for each branch
@@ -34,6 +35,10 @@ class Fitter:
         self._likelihoods = {self.unlabelled.labels.tobytes(): self.unlabelled}
         self._one_ratio: Optimum | None = None
         self._explorer: Explorer | None = None
+        self._ranges = {}
+        if branch_lengths == "proportional":
+            longest = float(gene.tree.lengths.max())
+            self._ranges[LENGTH_SCALE] = Positive(1e-9 / longest, LONGEST_BRANCH / longest, typical=(0.5, 2))
 
     def relabelled(self, labels: Integers) -> Self:
         """A fitter for other foregrounds, which keeps all that does not depend on them."""
@@ -48,17 +53,21 @@ class Fitter:
         return self._likelihoods[labels.tobytes()]
 
     def objective(self, model: CodonModel) -> Objective:
-        held = None if self._branch_lengths == "estimate" else self.one_ratio().estimate.lengths
-        return Objective(self.likelihood(model), model, held)
+        held = None if self._branch_lengths == "estimate" else self.gene.tree.lengths
+        if self._branch_lengths == "M0":
+            held = None if model is self._base else self.one_ratio().estimate.lengths
+        return Objective(self.likelihood(model), model, held, self._ranges)
 
     def one_ratio(self) -> Optimum:
         if not self._one_ratio:
-            held = self.gene.tree.lengths if self._branch_lengths == "fixed" else None
-            values = {**self.gene.starting_rates, "omega": 0.4}
+            objective, values = self.objective(self._base), {**self.gene.starting_rates, "omega": 0.4}
+            held = objective.held_lengths
+            if self._ranges:
+                values[LENGTH_SCALE] = parsimony_lengths(self.gene).sum() / self.gene.tree.lengths.sum()
             starts = [Estimate(values, one) for one in (starting_lengths(self.gene) if held is None else [held])]
             if self._base.starts:
                 starts.append(Estimate({**values, **self._base.starts}, starts[0].lengths))
-            optima = side_by_side(partial(polish, Objective(self.unlabelled, self._base, held)), starts)
+            optima = side_by_side(partial(polish, objective), starts)
             self._one_ratio = reduce(Optimum.or_better, optima)
         return self._one_ratio
 

@@ -10,10 +10,9 @@ from jaxbeb.data.alignment import Alignment
 from jaxbeb.data.arrays import Floats
 from jaxbeb.data.genetic_code import BASES, CODON_BASES, CODONS
 from jaxbeb.engine.plan import STATES
-from jaxbeb.models.parameters import KAPPA, Positive
+from jaxbeb.models.parameters import CODON_RATIO, KAPPA, Positive
 
 _BASE_RATIO = Positive(1e-4, 999, typical=(0.5, 2))
-_CODON_RATIO = Positive(np.exp(-29), np.exp(29), typical=(0.5, 2), shift=1e-3)
 
 
 class _Recipe(NamedTuple):
@@ -105,7 +104,7 @@ def _codon_terms(alignment: Alignment, counts: Counts, recipe: _Recipe, pooled: 
     reference = max(groups, key=lambda key: groups[key] @ counts.codons)
     prefix = "fitness" if recipe.selection else "freq"
     return {
-        f"{prefix}_{key}": _Term(_CODON_RATIO, ratios[key] / ratios[reference], np.zeros((3, 4)), members)
+        f"{prefix}_{key}": _Term(CODON_RATIO, ratios[key] / ratios[reference], np.zeros((3, 4)), members)
         for key, members in groups.items()
         if key != reference
     }

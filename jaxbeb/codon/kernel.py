@@ -1,4 +1,4 @@
-"""The compiled programs for site classes, and the buffers they reuse.
+"""The compiled programs for site classes.
 
 Every model calls the same programs. A class is one flat vector: its omegas and the mixture's mean omegas
 (one per label), the shared rate parameters, and the branch lengths.
@@ -8,7 +8,6 @@ from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 import jax
 import jax.numpy as jnp
@@ -16,15 +15,13 @@ import numpy as np
 
 from jaxbeb.codon.gene import Gene
 from jaxbeb.codon.substitution import Substitution, generators
+from jaxbeb.codon.workspaces import pool_of
 from jaxbeb.data.arrays import Floats, Integers
 from jaxbeb.engine import pruning
 from jaxbeb.engine.plan import Plan
 from jaxbeb.engine.pruning import Chain, Workspace
 from jaxbeb.runtime.programs import Program, on_accelerator, to_device
 from jaxbeb.runtime.threads import available_cores, in_background, side_by_side
-
-# Above this, the reverse pass recomputes each class's messages rather than keep those of every class.
-KEPT_BYTES = 2**30
 
 
 class Constants(NamedTuple):
@@ -85,29 +82,24 @@ _FORWARD = Program(_lifted(_forward), "forward", donate=(2,))
 _BACKWARD = Program(_lifted(_backward), "backward", donate=(4,))
 
 Workspaces = tuple[Workspace, ...]  # one for each order
-# Workspaces not in use, by shape. All of a gene's kernels share them, and they are freed with it.
-_IDLE: WeakKeyDictionary[Gene, dict[object, list[Workspace]]] = WeakKeyDictionary()
 
 
 class Kernel:
-    """The programs bound to one gene.
+    """The programs bound to one chunk of a gene's patterns.
 
     Arrays here are [orders, classes, ...]. Order 0 holds values; order 1, if present, their directional derivatives.
     """
 
-    def __init__(self, gene: Gene, labels: Integers, batching: Batching) -> None:
-        plan = gene.plan(labels, batching.width)
-        self._lanes = batching.lanes
-        self._n_patterns = len(gene.patterns.counts)
+    def __init__(self, gene: Gene, labels: Integers, patterns: slice, plan: Plan, lanes: int) -> None:
+        self.patterns, self._lanes = patterns, lanes
+        self._n_patterns = len(gene.patterns.counts[patterns])
         self._pattern_capacity = plan.pattern_capacity
         self.label_capacity = plan.label_capacity
         self._point_size = point_size(plan, gene.substitution)
         self._constants = to_device(Constants(plan, gene.substitution))
         resuming = self._constants.plan._replace(resume=to_device(np.int32(1)))
         self._resuming = self._constants._replace(plan=resuming) if labels.any() else None
-        shapes = tuple((self._lanes, *shape) for shape in pruning.workspace_shapes(plan))
-        self._shapes = Workspace(*(jax.ShapeDtypeStruct(shape, np.float64) for shape in shapes))
-        self._idle = _IDLE.setdefault(gene, {}).setdefault(shapes, [])
+        self._pool = pool_of(tuple((lanes, *shape) for shape in pruning.workspace_shapes(plan)))
         own_label = np.arange(2 * plan.label_capacity) % plan.label_capacity
         self._of_background = np.flatnonzero(
             np.concatenate([own_label, np.zeros(len(gene.substitution.start)), labels]) == 0
@@ -117,8 +109,8 @@ class Kernel:
         """Start loading or compiling the programs, so that they are ready when they are needed."""
         points, weights = (np.zeros((self._lanes, size)) for size in (self._point_size, self._pattern_capacity))
         for program, arguments in (
-            (_FORWARD, (points, self._shapes)),
-            (_BACKWARD, (points, self._shapes, weights, self._shapes.store)),
+            (_FORWARD, (points, self._pool.shapes)),
+            (_BACKWARD, (points, self._pool.shapes, weights, self._pool.shapes.store)),
         ):
             in_background(partial(program.prepare, self._constants, *((item,) * orders for item in arguments)))
 
@@ -134,12 +126,13 @@ class Kernel:
             runs[-1].append(batch)
 
         def forward(run: list[Floats]) -> Floats:
-            first, workspaces = self._forward(run[0])
-            parts = [first]
-            for batch in run[1:]:
-                part, workspaces = self._forward(batch, resume_from=workspaces)
-                parts.append(part)
-            self._idle.extend(workspaces)
+            parts: list[Floats] = []
+            workspaces: Workspaces = ()
+            with self._pool.working(len(points)):
+                for batch in run:
+                    part, workspaces = self._forward(batch, resume_from=workspaces)
+                    parts.append(part)
+                self._pool.idle.extend(workspaces)
             return np.concatenate(parts, 1)
 
         return np.concatenate(side_by_side(forward, runs), 1)[:, : points.shape[1]]
@@ -147,34 +140,33 @@ class Kernel:
     def differentiate(self, points: Floats, weigh: Callable[[Floats], Floats]) -> Floats:
         """Each class's gradient of its log-likelihoods, summed with the weights that `weigh` derives from them all."""
         orders, n_classes, size = points.shape
-        class_bytes = 8 * sum(shape.size for shape in self._shapes) // self._lanes
         batches = self._in_lanes(points, self._point_size)
-        if orders * n_classes * class_bytes <= KEPT_BYTES:
-            parts, kept = zip(*side_by_side(self._forward, batches), strict=True)
-            log_likelihoods = np.concatenate(parts, 1)[:, :n_classes]
-        else:
-            log_likelihoods, kept = self.log_likelihoods(points), ((),) * len(batches)
-        weights = self._in_lanes(weigh(log_likelihoods), self._pattern_capacity)
+        with self._pool.keeping(orders * len(batches)) as keeps:
+            if keeps:
+                parts, kept = zip(*side_by_side(self._forward, batches), strict=True)
+                log_likelihoods = np.concatenate(parts, 1)[:, :n_classes]
+            else:
+                log_likelihoods, kept = self.log_likelihoods(points), ((),) * len(batches)
+            jobs = zip(batches, self._in_lanes(weigh(log_likelihoods), self._pattern_capacity), kept, strict=True)
+            return np.concatenate(side_by_side(lambda job: self._backward(*job), jobs), 1)[:, :n_classes, :size]
 
-        def backward(job: tuple[Floats, Floats, Workspaces]) -> Floats:
-            batch, weights, workspaces = job
-            gradients = np.zeros(batch.shape)
+    def _backward(self, batch: Floats, weights: Floats, workspaces: Workspaces) -> Floats:
+        """Without `workspaces`, the forward pass is repeated."""
+        gradients, idle = np.zeros(batch.shape), self._pool.idle
+        with self._pool.working(len(batch) * (1 if workspaces else 2)):
             if np.abs(weights).sum() > 1e-12:  # an empty class has no say
-                workspaces, spares = workspaces or self._forward(batch)[1], self._borrow(orders)
+                workspaces, spares = workspaces or self._forward(batch)[1], self._pool.borrow(len(batch))
                 found, stores = _BACKWARD(
                     self._constants, tuple(batch), workspaces, tuple(weights), tuple(spare.store for spare in spares)
                 )
                 gradients[:] = [np.asarray(part) for part in found]
-                self._idle.extend([spare._replace(store=store) for spare, store in zip(spares, stores, strict=True)])
-            self._idle.extend(workspaces)
-            return gradients
-
-        jobs = zip(batches, weights, kept, strict=True)
-        return np.concatenate(side_by_side(backward, jobs), 1)[:, :n_classes, :size]
+                idle.extend([spare._replace(store=store) for spare, store in zip(spares, stores, strict=True)])
+            idle.extend(workspaces)
+        return gradients
 
     def _forward(self, batch: Floats, resume_from: Workspaces = ()) -> tuple[Floats, Workspaces]:
         constants = self._resuming if resume_from else self._constants
-        log_likelihoods, workspaces = _FORWARD(constants, tuple(batch), resume_from or self._borrow(len(batch)))
+        log_likelihoods, workspaces = _FORWARD(constants, tuple(batch), resume_from or self._pool.borrow(len(batch)))
         return np.array([np.asarray(part)[:, : self._n_patterns] for part in log_likelihoods]), workspaces
 
     def _in_lanes(self, array: Floats, size: int) -> list[Floats]:
@@ -183,12 +175,3 @@ class Kernel:
         padded = np.zeros((orders, n_classes + -n_classes % self._lanes, size))
         padded[:, :n_classes, :used] = array
         return [padded[:, start : start + self._lanes] for start in range(0, n_classes, self._lanes)]
-
-    def _borrow(self, count: int) -> Workspaces:
-        borrowed = []
-        for _ in range(count):
-            try:
-                borrowed.append(self._idle.pop())
-            except IndexError:
-                borrowed.append(to_device(Workspace(*(np.zeros(shape.shape) for shape in self._shapes))))
-        return tuple(borrowed)

@@ -4,7 +4,7 @@ import numpy as np
 
 from jaxbeb.codon.gene import Gene
 from jaxbeb.codon.mixture import MixtureLikelihood
-from jaxbeb.data.alignment import UNKNOWN_CELL, allowed_bases
+from jaxbeb.data.alignment import UNKNOWN_CELL, allowed_bases, allowed_codons
 from jaxbeb.data.arrays import Floats, Integers
 
 
@@ -21,26 +21,41 @@ def starting_lengths(gene: Gene) -> list[Floats]:
 def rescaled(lengths: Floats, labels: Integers, like: Floats) -> Floats:
     """Lengths in the same proportions within each label, and with the totals that `like` has."""
     lengths = lengths + 1e-12
-    return lengths * (np.bincount(labels, like) / np.bincount(labels, lengths))[labels]
+    return lengths * np.bincount(labels, like)[labels] / np.bincount(labels, lengths)[labels]
+
+
+def root_parts_labels(likelihood: MixtureLikelihood) -> bool:
+    top = np.array(likelihood.gene.tree.children[0]) - 1
+    return len(top) == 2 == len(set(likelihood.labels[top]))
 
 
 def root_placements(likelihood: MixtureLikelihood, lengths: Floats) -> list[Floats]:
     """A root between two labels tends to one end of its branch or the other, and each end has its own optima."""
-    pair = np.array(likelihood.gene.tree.children[0]) - 1
-    if not len(pair) == 2 == len(set(likelihood.labels[pair])):
+    if not root_parts_labels(likelihood):
         return [lengths]
-    placements = [lengths.copy(), lengths.copy()]
+    pair, placements = np.array(likelihood.gene.tree.children[0]) - 1, [lengths.copy(), lengths.copy()]
     for placed, shares in zip(placements, np.array([[0.05, 0.95], [0.95, 0.05]]), strict=True):
         placed[pair] = lengths[pair].sum() * shares
     return placements
 
 
 def parsimony_lengths(gene: Gene) -> Floats:
-    """From Fitch's reconstruction of the bases."""
+    """From the changes of bases."""
+    bits = np.uint8(1) << np.arange(4, dtype=np.uint8)
+    return (_fitch(gene, allowed_bases(np.arange(UNKNOWN_CELL + 1)) @ bits, bits) + 0.2) / gene.coverage
+
+
+def parsimony_score(gene: Gene) -> int:
+    """The fewest changes of codon."""
+    bits = np.uint64(1) << np.arange(64, dtype=np.uint64)
+    masks = allowed_codons(np.arange(UNKNOWN_CELL + 1), gene.alignment.code) @ bits
+    return int(_fitch(gene, masks[:, None], bits).sum())
+
+
+def _fitch(gene: Gene, masks: Integers, bits: Integers) -> Floats:
+    """The changes on each branch. `masks` is [cells, characters]: the sum of the `bits` of the states allowed."""
     sequence_of_tip = gene.tree.sequence_of_tip(gene.alignment.names)
     walk = gene.tree.walk_from(gene.tree.centre())
-    bits = np.uint8(1) << np.arange(4, dtype=np.uint8)
-    masks = allowed_bases(np.arange(UNKNOWN_CELL + 1)) @ bits
     sets: dict[int, Integers] = {}
     votes: dict[int, Integers] = {}
     for node, parent, _ in reversed(walk):
@@ -52,10 +67,10 @@ def parsimony_lengths(gene: Gene) -> Floats:
         votes[parent] = votes.get(parent, 0) + ((sets[node] & bits[:, None, None]) > 0)
     changes = np.zeros(gene.tree.n_branches)
     for node, parent, branch in walk:
-        choice = sets[node] & -sets[node]  # the lowest base in the set
+        choice = sets[node] & -sets[node]  # the lowest state in the set
         if parent >= 0:
             kept = sets[node] & sets[parent]
             changes[branch] = gene.patterns.counts @ (kept == 0).sum(1)
             choice = np.where(kept, kept, choice)
         sets[node] = choice
-    return (changes + 0.2) / gene.coverage
+    return changes

@@ -1,6 +1,6 @@
 """A model's log-likelihood as a function of one vector of coordinates in a box."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,11 +8,11 @@ import numpy as np
 
 from jaxbeb.codon.beta import median_classes
 from jaxbeb.codon.mixture import Mixture, MixtureLikelihood
-from jaxbeb.data.arrays import Floats
+from jaxbeb.data.arrays import Flags, Floats
 from jaxbeb.inference import jets
 from jaxbeb.inference.jets import Jet
 from jaxbeb.models.model import CodonModel
-from jaxbeb.models.parameters import ParameterSpace, Values
+from jaxbeb.models.parameters import LENGTH_SCALE, ParameterSpace, Positive, Values
 
 LONGEST_BRANCH = 50.0
 
@@ -27,7 +27,7 @@ class Expansion(NamedTuple):
     """A mixture and how it moves with the coordinates."""
 
     mixture: Mixture
-    entries: list[Any]  # all of the mixture but its lengths, flattened, as Jets and constants
+    entries: list[Any]  # the scale of held lengths, then the rest of the mixture, flattened; Jets and constants
     jacobian: Floats  # [entries, parameters]
     length_slopes: Floats  # [free lengths]; also their second derivatives
 
@@ -38,24 +38,35 @@ class Objective:
     A length t has the coordinate log(1 + t * codons), about the log of one more than its number of substitutions.
     """
 
-    def __init__(self, likelihood: MixtureLikelihood, model: CodonModel, held_lengths: Floats | None) -> None:
-        self.likelihood, self.model, self.held_lengths = likelihood, model, held_lengths
+    def __init__(
+        self,
+        likelihood: MixtureLikelihood,
+        model: CodonModel,
+        held_lengths: Floats | None,
+        ranges: Mapping[str, Positive] | None = None,
+    ) -> None:
+        """`ranges` replace the rate parameters'. With one for LENGTH_SCALE, a free factor multiplies held lengths."""
+        self.likelihood, self.model, self.held_lengths, self._ranges = likelihood, model, held_lengths, ranges or {}
         gene = likelihood.gene
         self._rate_names = list(gene.rate_parameters)
-        self.space = ParameterSpace({**model.parameters, **gene.rate_parameters}, model.fixed)
+        self.space = ParameterSpace({**model.parameters, **gene.rate_parameters, **self._ranges}, model.fixed)
         self.n_lengths = gene.tree.n_branches if held_lengths is None else 0
         self._codons = gene.coverage
         self.upper = np.append(self.space.upper, np.full(self.n_lengths, np.log1p(LONGEST_BRANCH * self._codons)))
 
     def holding(self, name: str, value: float) -> "Objective":
-        return Objective(self.likelihood, self.model.fix(**{name: value}), self.held_lengths)
+        return Objective(self.likelihood, self.model.fix(**{name: value}), self.held_lengths, self._ranges)
 
     def coordinates(self, estimate: Estimate) -> Floats:
         lengths = np.log1p(estimate.lengths[: self.n_lengths] * self._codons)
         return np.minimum(np.append(self.space.coordinates(estimate.values), lengths), self.upper)
 
+    def is_inside(self, point: Floats) -> Flags:
+        return (point > 0) & (point < self.upper)
+
     def estimate(self, point: Floats) -> Estimate:
-        return Estimate(self.space.settled_values(point[: len(self.space)]), self._lengths(point))
+        values = self.space.settled_values(point[: len(self.space)])
+        return Estimate(values, values.get(LENGTH_SCALE, 1.0) * self._lengths(point))
 
     def _lengths(self, point: Floats) -> Floats:
         if self.held_lengths is not None:
@@ -70,6 +81,7 @@ class Objective:
         values = self.value_jets(point, second_order)
         table = self.model.table(values, median_classes)
         entries = [
+            values.get(LENGTH_SCALE, 1.0),
             *table.proportions,
             *(omega for row in table.omegas for omega in row),
             *table.mean_omegas(),
@@ -77,7 +89,7 @@ class Objective:
         ]
         flat, jacobian = jets.values_and_jacobian(entries, len(self.space))
         slopes = np.exp(point[len(self.space) :]) / self._codons
-        return Expansion(self._as_mixture(flat, self._lengths(point)), entries, jacobian, slopes)
+        return Expansion(self._as_mixture(flat[1:], flat[0] * self._lengths(point)), entries, jacobian, slopes)
 
     def _as_mixture(self, flat: Floats, lengths: Floats) -> Mixture:
         labels, rates = self.model.n_labels, len(self._rate_names)
@@ -86,13 +98,19 @@ class Objective:
         return Mixture(flat[:classes], omegas, flat[-labels - rates : -rates], flat[-rates:], lengths)
 
     def _push(self, expansion: Expansion, direction: Floats) -> Mixture:
-        lengths = np.zeros_like(expansion.mixture.lengths)
-        lengths[: self.n_lengths] = direction[len(self.space) :] * expansion.length_slopes
-        return self._as_mixture(expansion.jacobian @ direction[: len(self.space)], lengths)
+        flat = expansion.jacobian @ direction[: len(self.space)]
+        if self.held_lengths is None:
+            return self._as_mixture(flat[1:], direction[len(self.space) :] * expansion.length_slopes)
+        return self._as_mixture(flat[1:], flat[0] * self.held_lengths)
+
+    def _flattened(self, gradient: Mixture) -> Floats:
+        by_scale = 0.0 if self.held_lengths is None else gradient.lengths @ self.held_lengths
+        parts = gradient.proportions, gradient.omegas.ravel(), gradient.mean_omegas, gradient.rates
+        return np.append(by_scale, np.concatenate(parts))
 
     def _pull(self, expansion: Expansion, gradient: Mixture) -> Floats:
         by_length = gradient.lengths[: self.n_lengths] * expansion.length_slopes
-        return np.append(_flattened(gradient) @ expansion.jacobian, by_length)
+        return np.append(self._flattened(gradient) @ expansion.jacobian, by_length)
 
     def value(self, point: Floats) -> float:
         return float(self.likelihood.pattern_log_likelihoods(self.expand(point).mixture) @ self.likelihood.counts)
@@ -107,7 +125,7 @@ class Objective:
         expansion = self.expand(point, second_order=True)
         by_entry = self.likelihood.value_and_gradient(expansion.mixture)[1]
         gradient, count = self._pull(expansion, by_entry), len(self.space)
-        bend_of_table = jets.weighted_hessian(expansion.entries, _flattened(by_entry), count)
+        bend_of_table = jets.weighted_hessian(expansion.entries, self._flattened(by_entry), count)
 
         def product(direction: Floats) -> Floats:
             inner = self.likelihood.hessian_product(expansion.mixture, self._push(expansion, direction))
@@ -120,8 +138,5 @@ class Objective:
         """[coordinates, patterns]: the gradient of each pattern's log-likelihood."""
         expansion = self.expand(point)
         directions = (self._push(expansion, 1.0 * (np.arange(len(point)) == axis)) for axis in range(len(point)))
-        return np.array([self.likelihood.pattern_scores(expansion.mixture, direction) for direction in directions])
-
-
-def _flattened(mixture: Mixture) -> Floats:
-    return np.concatenate([mixture.proportions, mixture.omegas.ravel(), mixture.mean_omegas, mixture.rates])
+        scores = [self.likelihood.pattern_scores(expansion.mixture, direction) for direction in directions]
+        return np.reshape(scores, (len(point), len(self.likelihood.counts)))

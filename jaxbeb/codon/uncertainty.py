@@ -1,10 +1,13 @@
 """Standard errors of a fit's parameters, allowing for the branch lengths."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from jaxbeb.codon.curvature import length_information
+from jaxbeb.codon.objective import Estimate
 from jaxbeb.codon.optimum import Optimum
-from jaxbeb.data.arrays import Flags, Floats
+from jaxbeb.data.arrays import Flags, Floats, Integers
 from jaxbeb.inference import jets
 from jaxbeb.inference.information import profile_information, profile_scores, standard_errors
 from jaxbeb.results.records import ParameterEstimate
@@ -39,10 +42,24 @@ def parameter_estimates(optimum: Optimum, method: str) -> dict[str, ParameterEst
     return estimates
 
 
-def _by_hessian(optimum: Optimum) -> tuple[Flags, Floats, float]:
+def errors_of(figures: Callable[[Estimate], Floats], optimum: Optimum, information: Floats, axes: Integers) -> Floats:
+    """Each figure's SE by the delta method, or -1 as in codeml. `information` is in the coordinates `axes`."""
+    objective, point, here = optimum.objective, optimum.point, figures(optimum.estimate)
+    jacobian = np.zeros((len(here), len(axes)))
+    for column, axis in enumerate(axes):
+        step = 1e-6 if point[axis] + 1e-6 < objective.upper[axis] else -1e-6
+        jacobian[:, column] = (
+            figures(objective.estimate(point + step * (np.arange(len(point)) == axis))) - here
+        ) / step
+    sizes = np.sqrt(np.maximum(information.diagonal(), 1e-12))
+    errors = standard_errors(information / np.outer(sizes, sizes), jacobian / sizes, flat=1e-9)
+    return np.array([-1.0 if error is None else error for error in errors])
+
+
+def _by_hessian(optimum: Optimum) -> tuple[Flags, Floats, Integers, float]:
     """Coordinates on a bound are held there: the likelihood has no peak in them."""
     objective, point = optimum.objective, optimum.point
-    count, inside = len(objective.space), (point > 0) & (point < objective.upper)
+    count, inside = len(objective.space), objective.is_inside(point)
     gradient, product = objective.derivatives(point)
     precision = np.append(np.full(count, np.inf), length_information(objective, point))
     # On a flat but curved ridge, what is left of the gradient shows up as curvature.
@@ -52,10 +69,10 @@ def _by_hessian(optimum: Optimum) -> tuple[Flags, Floats, float]:
     return inside[:count], information, flat
 
 
-def _by_scores(optimum: Optimum) -> tuple[Flags, Floats, float]:
+def _by_scores(optimum: Optimum) -> tuple[Flags, Floats, Integers, float]:
     """As in codeml, every parameter and branch enters, on a bound or not."""
     objective = optimum.objective
     count = len(objective.space)
     scores = objective.pattern_scores(optimum.point) * np.sqrt(objective.likelihood.counts)
-    inside = (optimum.point[:count] > 0) & (optimum.point[:count] < objective.upper[:count])
+    inside = objective.is_inside(optimum.point)[:count]
     return inside, profile_scores(scores[:count][inside], np.vstack([scores[:count][~inside], scores[count:]])), _FLAT

@@ -26,7 +26,7 @@ from jaxbeb.models.model import CodonModel
 from jaxbeb.models.priors import parse_prior
 
 CodonFrequencies = Literal["Fequal", "F1x4", "F3x4", "F61", "F1x4MG", "F3x4MG", "FMutSel0", "FMutSel"]
-BranchLengths = Literal["estimate", "fixed", "M0"]
+BranchLengths = Literal["estimate", "fixed", "proportional", "M0"]
 StandardErrors = Literal["hessian", "scores", "none"]
 BebLengths = Literal["prior", "mle"]
 
@@ -40,6 +40,7 @@ class DataOptions(TypedDict, total=False):
     foreground: str | Sequence[str]
     foreground_clade: str | Sequence[str]
     drop_gap_columns: bool
+    mask_stops: bool
     fix: Mapping[str, float]
 
 
@@ -53,6 +54,7 @@ class FitOptions(DataOptions, total=False):
     priors: Mapping[str, str]
     beb_lengths: BebLengths
     reference: str | None
+    site_map: str | PathLike[str] | None
     out: str | PathLike[str] | None
     overwrite: bool
     json_only: bool
@@ -72,6 +74,7 @@ class FitRequest(BaseModel):
     each_branch: bool = False
     branch_lengths: BranchLengths = "estimate"
     drop_gap_columns: bool = False
+    mask_stops: bool = False
     fix: dict[str, FiniteFloat] = Field(default_factory=dict)
     start: dict[str, FiniteFloat] = Field(default_factory=dict)
     se: StandardErrors = "hessian"
@@ -79,6 +82,7 @@ class FitRequest(BaseModel):
     priors: dict[str, str] = Field(default_factory=dict)
     beb_lengths: BebLengths = "prior"
     reference: str | None = None
+    site_map: Path | None = None
     out: Path | None = None
     overwrite: bool = False
     json_only: bool = False
@@ -124,7 +128,7 @@ class FitRequest(BaseModel):
         choices = get_args(cls.model_fields[str(info.field_name)].annotation)
         return next((choice for choice in choices if choice.lower() == str(given).lower()), given)
 
-    @field_validator("alignment", "tree", "out", mode="before")
+    @field_validator("alignment", "tree", "site_map", "out", mode="before")
     @classmethod
     def _not_blank(cls, given: Any) -> Any:
         if given == "":

@@ -8,7 +8,7 @@ from jaxbeb.errors import InputError
 from jaxbeb.models.catalog import FOREGROUND_DEFAULTS, M0, SITE_DEFAULTS, catalog
 from jaxbeb.models.checks import check_model
 from jaxbeb.models.model import CodonModel
-from jaxbeb.models.parameters import KAPPA, Proportion, is_shared
+from jaxbeb.models.parameters import CODON_RATIO, KAPPA, Proportion, is_shared
 from jaxbeb.models.priors import parse_prior
 
 MAX_GRID_POINTS = 20_000_000
@@ -111,7 +111,7 @@ def _adjusted(model: CodonModel, request: FitRequest) -> CodonModel:
     fixed, starts = _settings_for(model, request.fix), _settings_for(model, request.start)
     for option, values in (("--fix", fixed), ("--start", starts)):
         for name, value in values.items():
-            kind = model.parameters.get(name, KAPPA)
+            kind = model.parameters.get(name, KAPPA if name == "kappa" else CODON_RATIO)
             lower = 0.0 if kind.lower <= 1e-4 and name in model.parameters else kind.lower
             if not lower <= value <= kind.upper:
                 raise InputError(
@@ -138,8 +138,8 @@ def _adjusted(model: CodonModel, request: FitRequest) -> CodonModel:
 
 
 def _check_grid(model: CodonModel, size: int) -> None:
-    dimensions = sum(prior.dimensions for prior in model.prior.values())
-    if size**dimensions > MAX_GRID_POINTS:
+    if model.grid_points(size) > MAX_GRID_POINTS:
+        dimensions = sum(prior.dimensions for prior in model.prior.values())
         smaller = int(MAX_GRID_POINTS ** (1 / dimensions))
         remedies = ["fewer clade types"] * (model.n_labels > 2) + [f"--grid-size {smaller}"] * (smaller > 1)
         raise InputError(

@@ -15,6 +15,7 @@ _MEANINGS = {
     "N": BASES, "?": BASES, "-": BASES,
 }  # fmt: skip
 BASE_MASKS = {symbol: sum(1 << BASES.index(base) for base in bases) for symbol, bases in _MEANINGS.items()}
+_SYMBOLS = np.array([next((symbol for symbol in BASE_MASKS if BASE_MASKS[symbol] == mask), "?") for mask in range(16)])
 UNKNOWN_CELL = 0xFFF
 _SHIFTS = np.array([8, 4, 0], np.uint16)
 
@@ -32,6 +33,14 @@ def allowed_bases(cells: Integers) -> Flags:
 def allowed_codons(cells: Integers, code: GeneticCode) -> Flags:
     """[..., 64]: the sense codons that each cell could be."""
     return allowed_bases(cells)[..., np.arange(3), CODON_BASES].all(-1) & code.sense
+
+
+def plain_codons(cells: Integers, code: GeneticCode) -> Integers:
+    """Each cell's codon, or 64 if it has a gap or an ambiguous base."""
+    every = np.arange(UNKNOWN_CELL + 1)
+    return np.where(is_resolved(every), allowed_codons(every, code).argmax(1), len(CODON_BASES)).astype(np.uint16)[
+        cells
+    ]
 
 
 def is_resolved(cells: Integers) -> Flags:
@@ -65,6 +74,11 @@ class Alignment:
         items = columns.view(np.dtype((np.void, columns[0].nbytes))).ravel()
         _, first, of_site, counts = np.unique(items, return_index=True, return_inverse=True, return_counts=True)
         return Patterns(self.cells[:, first], counts, of_site)
+
+    def codons(self, sequence: int) -> list[str]:
+        """One sequence's cells in IUPAC letters, with N for any base."""
+        letters = _SYMBOLS[self.cells[sequence][:, None] >> _SHIFTS & 0xF]
+        return letters.view("U3").ravel().tolist()
 
     def residues(self, sequence: int) -> str:
         """One sequence's amino acids, with "X" where a cell could be several."""

@@ -12,6 +12,7 @@ from jaxbeb.data.arrays import Flags
 BASES = "TCAG"
 CODONS = tuple("".join(bases) for bases in product(BASES, repeat=3))
 CODON_BASES = np.array(list(product(range(4), repeat=3)))  # [64, 3], indices into BASES
+NCBI_OF_ICODE = (1, 2, 3, 4, 5, 6, 9, 10, 12, 13, 15)  # codeml numbers its codes from 0, without gaps
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """A tree as arrays in preorder. Nothing here recurses, so any depth works."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -19,6 +19,21 @@ class Tree:
     names: tuple[str, ...]  # [nodes]; "" for inner nodes
     lengths: Floats  # [branches]; NaN where none is given
     labels: Integers  # [branches]; 0 is the background
+
+    @classmethod
+    def from_parents(cls, parents: Integers, names: Sequence[str], lengths: Floats) -> Self:
+        """An unlabelled tree from nodes in any order; all arguments have one entry per node."""
+        below: list[list[int]] = [[] for _ in range(len(parents) + 1)]  # the last holds the root
+        for node, parent in enumerate(parents.tolist()):
+            below[parent].append(node)
+        order, pending = [], below[-1]
+        while pending:
+            order.append(pending.pop())
+            pending += reversed(below[order[-1]])
+        renumbered = np.full(len(parents) + 1, -1)
+        renumbered[order] = np.arange(len(order))
+        ordered = tuple(names[node] for node in order)
+        return cls(renumbered[parents[order]], ordered, lengths[order[1:]], np.zeros(len(order) - 1, int))
 
     @cached_property
     def children(self) -> list[list[int]]:
@@ -57,33 +72,61 @@ class Tree:
         """The root, but for any chain of single children above it."""
         return next(node for node, below in enumerate(self.children) if len(below) != 1)
 
+    def without_single_children(self, labels_must_agree: bool = False) -> Self:
+        """Join the branches above and below each such node. The result is labelled if either was, or else both."""
+        parents = self.parents.copy()
+        lengths, labels = np.append(0.0, self.lengths), np.append(0, self.labels)
+        root = self.first_fork
+        keep = np.arange(len(parents)) >= root
+        parents[root] = -1
+        for node in range(root + 1, len(parents)):
+            if len(self.children[node]) == 1:
+                keep[node], parents[node + 1] = False, parents[node]
+                lengths[node + 1] += lengths[node]
+                above, below = labels[node : node + 2]
+                labels[node + 1] = below * (above == below) if labels_must_agree else below or above
+        return self._keeping(keep, parents, lengths, labels)
+
     def unrooted(self, keep_labelled_root: bool = True) -> Self:
         """Join the branches that meet at a node of degree two, of which only the sum can be estimated.
 
         A joined branch is labelled if either part was. But a root between two different labels is part of the
         model, and stays.
         """
-        parents = self.parents.copy()
-        lengths, labels = np.append(0.0, self.lengths), np.append(0, self.labels)
-        root = self.first_fork
-        keep = np.arange(len(parents)) >= root
-        parents[root] = -1
+        tree = self.without_single_children()
+        parents, top = tree.parents.copy(), tree.children[0]
+        lengths, labels = np.append(0.0, tree.lengths), np.append(0, tree.labels)
+        inner = sorted((node for node in top if tree.children[node]), key=lambda node: labels[node] > 0)
+        if len(top) != 2 or not inner or (keep_labelled_root and labels[top[0]] != labels[top[1]]):
+            return tree
+        removed, survivor = inner[0], sum(top) - inner[0]
+        lengths[survivor] += lengths[removed]
+        labels[survivor] = labels[survivor] or labels[removed]
+        parents[parents == removed] = 0
+        return tree._keeping(np.arange(len(parents)) != removed, parents, lengths, labels)
 
-        def absorb(removed: int, survivor: int) -> None:
-            keep[removed] = False
-            lengths[survivor] += lengths[removed]
-            labels[survivor] = labels[survivor] or labels[removed]
-
-        for node in range(root + 1, len(parents)):
-            if len(self.children[node]) == 1:
-                absorb(node, node + 1)
-                parents[node + 1] = parents[node]
-        top = np.flatnonzero(keep & (parents == root)).tolist()
-        inner = sorted((node for node in top if self.children[node]), key=lambda node: labels[node] > 0)
-        if len(top) == 2 and inner and not (keep_labelled_root and labels[top[0]] != labels[top[1]]):
-            absorb(inner[0], sum(top) - inner[0])
-            parents[parents == inner[0]] = root
-        return self._keeping(keep, parents, lengths, labels)
+    def midpoint_rooted(self) -> Self:
+        """With the root halfway along the longest path between two tips, and no labels."""
+        end = self.tips[0]
+        for _ in range(2):  # the tip farthest from any tip is an end of the longest path
+            start, walk, depths = end, self.walk_from(end), np.zeros(len(self.parents))
+            for node, parent, branch in walk[1:]:
+                depths[node] = depths[parent] + self.lengths[branch]
+            end = max((tip for tip in self.tips if tip != start), key=depths.__getitem__)
+        count, half = len(depths), depths[end] / 2
+        parents, lengths = np.full(count + 1, -1), np.zeros(count + 1)
+        for node, parent, branch in walk[1:]:
+            parents[node], lengths[node] = parent, self.lengths[branch]
+        while depths[parents[end]] > half:
+            end = int(parents[end])
+        # The new root is the last node, and the path from it to `start` turns round.
+        node, above, length = int(parents[end]), count, half - depths[parents[end]]
+        parents[end], lengths[end] = count, depths[end] - half
+        while node >= 0:
+            following = int(parents[node]), node, lengths[node]
+            parents[node], lengths[node] = above, length
+            node, above, length = following
+        return self.from_parents(parents, (*self.names, ""), lengths).without_single_children()
 
     def _keeping(self, keep: Flags, parents: Integers, lengths: Floats, labels: Integers) -> Self:
         """The tree on some nodes; all arguments have one entry per node."""
@@ -129,6 +172,10 @@ class Tree:
 
     def newick(self) -> str:
         """Newick text, with labels as PAML writes them and lengths that read back exactly."""
+        return self.written(lambda node: quoted(self.names[node]) + self._branch_text(node))
+
+    def written(self, text_of: Callable[[int], str], comma: str = ",") -> str:
+        """Nested parentheses, with each node but the root followed by its text."""
         pieces: list[str] = []
         pending: list[int | str] = [0]
         while pending:
@@ -137,22 +184,20 @@ class Tree:
                 pieces.append(item)
             elif self.children[item]:
                 pieces.append("(")
-                pending.append(")" + self._branch_text(item))
+                pending.append(")" + (text_of(item) if item else ""))
                 for child in reversed(self.children[item]):
-                    pending += [child, ","]
+                    pending += [child, comma]
                 pending.pop()
             else:
-                pieces.append(_quoted(self.names[item]) + self._branch_text(item))
+                pieces.append(text_of(item))
         return "".join(pieces) + ";"
 
     def _branch_text(self, node: int) -> str:
-        if node == 0:
-            return ""
         label, length = self.labels[node - 1], self.lengths[node - 1]
         return (f" #{label}" if label else "") + (
             "" if np.isnan(length) else ":" + np.format_float_positional(length, trim="0")
         )
 
 
-def _quoted(name: str) -> str:
+def quoted(name: str) -> str:
     return "'" + name.replace("'", "''") + "'" if re.search(r"""[\s()\[\]{}:;,'"#$]""", name) else name

@@ -70,6 +70,12 @@ def bucket(size: int, smallest: int, factor: int = 2) -> int:
     return smallest
 
 
+def store_capacity(blocks: int) -> int:
+    """Powers of two, so that few programs are compiled; then finer steps, where padding costs more than compiling."""
+    capacity = bucket(blocks, 64)
+    return capacity if capacity <= 4096 else blocks + -blocks % (capacity // 8)
+
+
 def make_plan(
     tree: Tree, sequence_of_tip: dict[int, int], tips: TipStates, width: int = 1, min_blocks: int = 256
 ) -> Plan:
@@ -110,7 +116,9 @@ def make_plan(
     n_steps, n_blocks = len(sources) // width, tiles.first_block + len(sources)
     n_root_steps = -(-len(root_rows) // (width * TILE))
     # A whole group of matrices, or of zeros, may be written past the last block in use.
-    capacity = bucket(max(n_blocks + GROUP * width, n_root_steps * width * TILE // PATTERNS_PER_BLOCK), min_blocks)
+    capacity = store_capacity(
+        max(n_blocks + GROUP * width, n_root_steps * width * TILE // PATTERNS_PER_BLOCK, min_blocks)
+    )
     n_labels = int(labels.max()) + 1
     label_blocks = first_matrix + np.searchsorted(labels[by_label], np.arange(bucket(n_labels, 2, 4) + 1))
     return Plan(

@@ -3,15 +3,19 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from jaxbeb.data.alignment import BASE_MASKS, UNKNOWN_CELL, Alignment, allowed_codons, is_resolved, pack_cells
 from jaxbeb.data.arrays import Flags, Integers
-from jaxbeb.data.genetic_code import GeneticCode, genetic_codes
+from jaxbeb.data.genetic_code import NCBI_OF_ICODE, GeneticCode, genetic_codes
 from jaxbeb.io import nexus, phylip
 from jaxbeb.io.sequences import Sequences, check_size, read_clustal, read_fasta, read_mega
 from jaxbeb.io.text import Source
+
+# Final stops are always masked. Internal ones are refused, masked too, or masked with their columns, as in codeml.
+Stops = Literal["refuse", "cell", "column"]
 
 _ANY_BASE = BASE_MASKS["N"]
 _FRAMESHIFT = "!"  # MACSE's mark
@@ -28,7 +32,7 @@ class ReadAlignment:
     notices: list[str]
 
 
-def read_alignment(source: Source, code: GeneticCode) -> ReadAlignment:
+def read_alignment(source: Source, code: GeneticCode, stop_rule: Stops = "refuse") -> ReadAlignment:
     sequences = _read_sequences(source)
     _check_names(source, sequences.names)
     codons = _as_letters(source, sequences).reshape(len(sequences.names), -1, 3)
@@ -39,11 +43,21 @@ def read_alignment(source: Source, code: GeneticCode) -> ReadAlignment:
         cells[broken] = UNKNOWN_CELL
         notices.append(f"Codons with a frameshift mark (!) were treated as missing: {broken.sum()}.")
     stops = _stops(cells, code)
-    if (internal := _internal(stops, cells)).any():
-        raise _stop_error(source, sequences, cells, internal, code)
-    if stops.any():
+    internal = _internal(stops, cells)
+    if internal.any():
+        problem, other_codes = _describe_stops(sequences, cells, internal, code, as_icode=stop_rule == "column")
+        if stop_rule == "refuse":
+            advice = f"Check the reading frame, or treat such codons as missing with --mask-stops.{other_codes}"
+            raise source.error(problem, advice)
+        notices.append(f"Internal stops were treated as missing: {problem}{other_codes}")
+    if stop_rule == "column" and stops.any():
+        cells[:, stops.any(0)] = UNKNOWN_CELL
+        masked = as_ranges(np.flatnonzero(stops.any(0)) + 1)
+        notices.append(f"As in codeml, whole columns with a stop codon were treated as missing: {masked}.")
+    elif stops.any():
         cells[stops] = UNKNOWN_CELL
-        notices.append(f"A final stop codon was treated as missing in {stops.sum()} of {len(cells)} sequences.")
+        if final := (stops & ~internal).sum():
+            notices.append(f"A final stop codon was treated as missing in {final} of {len(cells)} sequences.")
     if not is_resolved(cells).any():
         raise source.error("has no codon that is free of gaps and ambiguity.", "Check that this is the right file.")
     columns = np.arange(1, cells.shape[1] + 1)
@@ -130,17 +144,27 @@ def _internal(stops: Flags, cells: Integers) -> Flags:
     return stops & (np.arange(cells.shape[1]) < last_known[:, None])
 
 
-def _stop_error(source: Source, sequences: Sequences, cells: Integers, internal: Flags, code: GeneticCode) -> Exception:
+def _describe_stops(
+    sequences: Sequences, cells: Integers, internal: Flags, code: GeneticCode, as_icode: bool
+) -> tuple[str, str]:
+    """Where the first internal stop is, and a sentence on any genetic codes under which there is none."""
     sequence, codon = np.argwhere(internal)[0]
     first, own = (sequences.rows[row][3 * codon : 3 * codon + 3].upper() for row in (0, sequence))
     written = "".join(copied if base == "." else base for copied, base in zip(first, own, strict=True))
     fitting = [other for other in genetic_codes().values() if not _internal(_stops(cells, other), cells).any()]
-    advice = "Check the reading frame, or replace the codon with NNN."
-    if fitting:
-        named = ", ".join(f"{other.number} ({other.name})" for other in fitting[:3])
-        advice += f" If another genetic code applies, there is no internal stop with --genetic-code {named}."
-    return source.error(
+    numbers = (
+        {number: icode for icode, number in enumerate(NCBI_OF_ICODE)} if as_icode else {n: n for n in genetic_codes()}
+    )
+    named = ", ".join([f"{numbers[other.number]} ({other.name})" for other in fitting if other.number in numbers][:3])
+    option = "icode" if as_icode else "--genetic-code"
+    return (
         f"sequence {sequences.names[sequence]!r} has the stop codon {written} at codon {codon + 1} under the "
         f"{code.name} genetic code" + (f", one of {internal.sum()} internal stops." if internal.sum() > 1 else "."),
-        advice,
+        f" If another genetic code applies, there is no internal stop with {option} {named}." * bool(named),
     )
+
+
+def as_ranges(numbers: Integers) -> str:
+    """Rising numbers, as in "3, 7-9"."""
+    runs = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1)
+    return ", ".join(f"{run[0]}" + f"-{run[-1]}" * (len(run) > 1) for run in runs)

@@ -6,13 +6,20 @@ exactly the header's length.
 
 import re
 from collections.abc import Callable
-from itertools import product
+from dataclasses import replace
+from itertools import islice, pairwise, product
 from typing import NamedTuple
 
 from jaxbeb.io.sequences import Sequences, check_size, symbols
 from jaxbeb.io.text import Source
 
 HEADER = re.compile(r"\s*([0-9]{1,18})[ \t]+([0-9]{1,18})((?:[ \t]+[A-Za-z]+)*)[ \t]*(?:\n|\Z)")
+# Unlike a line of pattern counts or a tree's header, it is followed by a named sequence.
+_NEXT_HEADER = re.compile(
+    r"^[ \t]*+[0-9]{1,18}[ \t]+([0-9]{1,18})(?:[ \t]+[A-Za-z]{1,4})*+[ \t]*\n"
+    r"(?!\s*+(?:[(/\[]|\Z|[0-9]+[ \t]+[0-9]+[ \tISCPG]*$))",
+    re.M,
+)
 _NOT_A_BASE = re.compile(r"[^ACGTUYRMKSWHBVDNX?.!~-]", re.I)
 
 
@@ -38,13 +45,24 @@ def _split_at(separator: str) -> Callable[[str], tuple[str, str]]:
 _NAME_RULES = (_split_at(r"\s\s|\t"), _split_at(r"\s"), lambda line: (line[:10].strip(), line[10:]))
 
 
-def read_phylip(source: Source, start: int = 0) -> Sequences:
-    header = HEADER.match(source.text, start)
+def split_alignments(source: Source) -> list[Source]:
+    """A file of several PHYLIP alignments, one after another, as a source for each."""
+    starts = [found.start() for found in _NEXT_HEADER.finditer(source.text) if int(found[1]) % 3 == 0]
+    starts = [0, *starts[1:]]
+    parts, lines = [], 0
+    for start, end in pairwise([*starts, len(source.text)]):
+        parts.append(replace(source, text=source.text[start:end], lines_before=lines))
+        lines += parts[-1].text.count("\n")
+    return parts
+
+
+def read_phylip(source: Source) -> Sequences:
+    header = HEADER.match(source.text)
     assert header
     count, length, options = int(header[1]), int(header[2]), "".join(header[3].upper().split())
     where = source.line_at(header.start(1))
     check_size(source, count, length)
-    if unsupported := set(options.replace("GC", "")) - set("ISC"):
+    if unsupported := set(options.replace("GC", "")) - set("ISCP"):
         raise source.error(
             f"PAML's option {min(unsupported)} in the header is not supported.",
             "Write the alignment out in full, as one gene, without that letter.",
@@ -72,7 +90,27 @@ def read_phylip(source: Source, start: int = 0) -> Sequences:
             "Correct the header or that sequence, and put two spaces after each name.",
             nearest.line,
         )
-    return _choose(source, readings, lines)
+    chosen = _choose(source, readings, lines)
+    return _expanded(source, chosen) if "P" in options else chosen
+
+
+def _expanded(source: Source, patterns: Sequences) -> Sequences:
+    """PAML's option P: each codon column is a pattern, and their counts follow the sequences."""
+    size = len(patterns.rows[0]) // 3
+    words = list(islice(re.compile(r"\S+").finditer(source.text, patterns.end), size))
+    if not words or len(words) < size or not all(re.fullmatch("[0-9]{1,9}", word[0]) for word in words):
+        raise source.error(
+            f"option P needs a whole number after the sequences for each of the {size} codon patterns.",
+            "Add the counts, or remove P from the header.",
+            source.line_at(patterns.end),
+        )
+    counts = [int(word[0]) for word in words]
+    check_size(source, len(patterns.rows), 3 * sum(counts))
+    rows = [
+        "".join(row[3 * i : 3 * i + 3] * count for i, count in enumerate(counts)) + row[3 * size :]
+        for row in patterns.rows
+    ]
+    return replace(patterns, rows=rows, end=words[-1].end())
 
 
 def _choose(source: Source, readings: list[Sequences], lines: list[_Line]) -> Sequences:

@@ -3,7 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
-from jaxbeb.io.text import Source
+from jaxbeb.io.text import COPIES, Source
+from jaxbeb.runtime.memory import require_memory
 
 MAX_SEQUENCES = 20_000
 MAX_CODONS = 200_000
@@ -30,6 +31,7 @@ def check_size(source: Source, n_sequences: int, n_bases: int) -> None:
             f"and {MAX_CODONS:,} codons.",
             "Give one gene at a time, or fewer sequences.",
         )
+    require_memory(COPIES * n_sequences * n_bases, f"{source.path}: the alignment", "Give fewer sequences or codons.")
 
 
 def read_fasta(source: Source) -> Sequences:

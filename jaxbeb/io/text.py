@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jaxbeb.errors import InputError
+from jaxbeb.runtime.memory import require_memory
 
 MAX_BYTES = 2**30
+COPIES = 12  # at the peak of reading an alignment
 
 
 @dataclass(frozen=True)
@@ -16,9 +18,12 @@ class Source:
     path: Path
     text: str  # with "\n" line ends
     sha256: str  # of the file as it is on disk
+    lines_before: int = 0  # in the file, if the text is only a part of it
+    part: str = ""  # follows the path in messages, as in " (tree 2)"
 
     def error(self, problem: str, hint: str = "", line: int | None = None) -> InputError:
-        return InputError(f"{self.path}{f', line {line}' if line else ''}: {problem}", hint)
+        line = self.lines_before + (line or 1) if line or self.lines_before else None
+        return InputError(f"{self.path}{self.part}{f', line {line}' if line else ''}: {problem}", hint)
 
     def line_at(self, offset: int) -> int:
         return self.text.count("\n", 0, offset) + 1
@@ -36,6 +41,7 @@ def read_source(path: Path) -> Source:
         raise InputError(f"{path}: cannot be read ({reason}).", "Check the path and the file.") from None
     if len(content) > MAX_BYTES:
         raise InputError(f"{path}: holds more than {MAX_BYTES // 2**20} MiB of text.", "Give one gene at a time.")
+    require_memory(COPIES * len(content), f"{path}: reading it", "Give one gene at a time, or ask for more memory.")
     try:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError as error:

@@ -3,12 +3,14 @@
 import difflib
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from jaxbeb.data.tree import Tree
+from jaxbeb.errors import InputError
 from jaxbeb.io import nexus
-from jaxbeb.io.newick import read_newick
+from jaxbeb.io.newick import Newick, read_newick
 from jaxbeb.io.text import Source
 
 
@@ -56,29 +58,52 @@ class ReadTree:
     notices: list[str]
 
 
+_FIRST_TREE = re.compile(r"^([ \t\d]*+)(?:\[[^\[\]]*+\]\s*+)*+(?=\()", re.M)
+# After a tree, the rest of its line is a note unless it holds the next one.
+_NEXT_TREE = re.compile(r"(?:[ \t]*+(?![(\[]).*+)?([\s\d]*+)(?:\[[^\[\]]*+\]\s*+)*+(?=\()")
+
+
+def find_trees(source: Source, is_name: Callable[[str], bool], start: int = 0) -> Iterator[tuple[int | None, Newick]]:
+    """The trees from `start` on, up to any notes. Each comes with the count in PAML's header, if it follows one."""
+    if nexus.is_nexus(source):
+        starts, translation = nexus.find_trees(source)
+        yield from ((None, read_newick(source, own, is_name, translation)) for own in starts)
+        return
+    # A title or PAML's header may come first; in an alignment file, notes with parentheses may too.
+    found = _FIRST_TREE.search(source.text, start)
+    if not found or (start and source.text[start : found.start()].strip(" \t\n0123456789")):
+        return
+    header = re.fullmatch(r"[\s\d]*", source.text[start : found.end(1)]) and source.text[start : found.end(1)]
+    while found:
+        read = read_newick(source, found.end(), is_name, {})
+        yield int(header.split()[-1][:9]) if header and header.strip() else None, read
+        found = _NEXT_TREE.match(source.text, read.end)
+        header = found and found[1]
+
+
 def read_tree(source: Source, sequence_names: Sequence[str], start: int = 0) -> ReadTree | None:
     """The first tree in `source` from `start` on, if there is one."""
     index = NameIndex(sequence_names)
-    if nexus.is_nexus(source):
-        starts, translation = nexus.find_trees(source)
-        if not starts:
-            return None
-        read, several = read_newick(source, starts[0], index.__contains__, translation), len(starts) > 1
-    else:
-        # A title or PAML's header may come first; in an alignment file, notes with parentheses may too.
-        found = re.compile(r"^[ \t\d]*+(?:\[[^\[\]]*+\]\s*+)*+(?=\()", re.M).search(source.text, start)
-        if not found or (start and source.text[start : found.start()].strip(" \t\n0123456789")):
-            return None
-        read = read_newick(source, found.end(), index.__contains__, {})
-        several = bool(re.compile(r"(?:[ \t]*//.*)?\s*+(?:\[[^\[\]]*+\]\s*+)*+\(").match(source.text, read.end))
+    trees = find_trees(source, index.__contains__, start)
+    if not (first := next(trees, None)):
+        return None
+    found = fitted_to(source, first[1], index)
+    with suppress(InputError):  # notes that only start like a tree
+        if next(trees, None):
+            found.notices.insert(0, f"{source.path} holds more than one tree; the first was used.")
+    return found
+
+
+def fitted_to(source: Source, read: Newick, index: NameIndex) -> ReadTree:
+    """The tree pruned to the sequences, and with its tips named as they are."""
     tree = read.tree
     matched = _match_tips(source, tree, index)
-    notices = [f"{source.path} holds more than one tree; the first was used."] * several
+    notices = []
     if extra := [tip for tip in tree.tips if tip not in matched]:
         notices.append(
             f"Tips with no sequence were pruned from the tree: {listed([tree.names[tip] for tip in extra])}."
         )
-    names = list(sequence_names)
+    names = list(index.names)
     for tip, sequence in matched.items():
         if tree.names[tip] in index:
             names[sequence] = tree.names[tip]

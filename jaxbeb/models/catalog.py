@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from jaxbeb.models.model import Beta, CodonModel, Nested, Rows, Test
 from jaxbeb.models.parameters import Number, Omega, Positive, Proportion
@@ -82,6 +82,31 @@ M3 = CodonModel(
     interchangeable=(*_FIRST_TWO_CLASSES, ("p2", "omega2")),
     nested=(Nested("M3-2"), Nested("M2a-rel", at={"omega1": 1.0}), replace(_M0_AS_CLASS_0, test=SITES_DIFFER)),
 )
+
+
+def discrete(count: int) -> list[CodonModel]:
+    """M3 with `count` classes, last in a list of those that it must be fitted after."""
+    models = [M3_2] if count == 2 else [M3]
+    for size in range(4, count + 1):
+        pairs = tuple((f"p{index}", f"omega{index}") for index in range(size))
+        models.append(
+            CodonModel(
+                name=f"M3-{size}",
+                description=f"{size} free classes",
+                parameters={p: Proportion() for p, _ in pairs[:-1]} | {omega: Omega() for _, omega in pairs},
+                classes=partial(_free_classes, size),
+                selected=tuple(map(str, range(size))),
+                interchangeable=pairs,
+                nested=(Nested(models[-1].name),),
+            )
+        )
+    return models
+
+
+def _free_classes(count: int, **values: Number) -> Rows:
+    shares = [values[f"p{index}"] for index in range(count - 1)]
+    return {str(index): (share, values[f"omega{index}"]) for index, share in enumerate([*shares, 1 - sum(shares)])}
+
 
 M7 = CodonModel(
     name="M7",

@@ -95,6 +95,15 @@ class CodonModel:
     def fix(self, **values: float) -> Self:
         return replace(self, fixed={**self.fixed, **values})
 
+    def with_beta_classes(self, count: int) -> Self:
+        def classes(**values: Number) -> Rows:
+            return {
+                name: [entry._replace(classes=count) if isinstance(entry, Beta) else entry for entry in row]
+                for name, row in self.classes(**values).items()
+            }
+
+        return replace(self, classes=classes)
+
     def sorted_classes(self, values: Values) -> dict[str, float]:
         """The same mixture with its interchangeable classes in order of omega."""
         movable = [pair for pair in self.interchangeable if not set(pair) & set(self.fixed)]
@@ -132,6 +141,9 @@ class CodonModel:
     @cached_property
     def is_mixture(self) -> bool:
         return self.has_beta or len(self.rows(self.central_values)) > 1
+
+    def grid_points(self, size: int) -> int:
+        return int(size ** sum(prior.dimensions for prior in self.prior.values()))
 
     def rows(self, values: Mapping[str, Number]) -> Rows:
         return self.classes(**{name: values[name] for name in self.parameters})

@@ -60,6 +60,7 @@ def _branch(results: FitResults, index: int) -> str:
 def _heading(results: FitResults) -> Lines:
     settings, labels = results.settings, results.branches.labels
     lengths = {"estimate": "estimated", "fixed": "fixed as in the tree", "M0": "held at M0's"}
+    lengths["proportional"] = "proportional to the tree's"
     lines = [
         f"{results.inputs['alignment'].path}: {len(results.sequences)} sequences, {len(results.sites.column)} codons",
         f"Codon frequencies {settings['codon_freq']}{' (estimated)' * settings['estimate_freq']}, genetic code "
@@ -206,11 +207,22 @@ def _sites(results: FitResults, name: str, fit: ModelFit, tests: Sequence[RatioT
     shown = np.sort(ranked[: (probabilities > 0.95).sum() + _MOST_DOUBTFUL_SITES])
     if not len(shown):
         return [*lines, f"  No site has {heading} above {_LISTED_FROM}."]
-    rows = [("Codon", f"In {_short(sites.reference, 30)}", heading, "", "" if divergent else "Mean omega +- SD")]
+    own = sites.numberings or {}
+    rows = [
+        (
+            "Codon",
+            f"In {_short(sites.reference, 30)}",
+            *map(_short, own),
+            heading,
+            "",
+            "" if divergent else "Mean omega +- SD",
+        )
+    ]
     rows += [
         (
             str(sites.column[site]),
             f"{sites.position[site]} {sites.residue[site]}" if sites.position[site] else "gap",
+            *(_short(labels[site] or "-") for labels in own.values()),
             f"{probabilities[site]:.3f}",
             "*" * (int(probabilities[site] > 0.95) + int(probabilities[site] > 0.99)),
             ""
@@ -220,7 +232,7 @@ def _sites(results: FitResults, name: str, fit: ModelFit, tests: Sequence[RatioT
         for site in shown
     ]
     hidden = f" Not shown: {len(ranked) - len(shown)} more above {_LISTED_FROM}." * (len(ranked) > len(shown))
-    return [*lines, *_aligned(rows, ">>><>"), f"  * P > 0.95, ** P > 0.99.{hidden}"]
+    return [*lines, *_aligned(rows, ">" * len(own) + ">>><>"), f"  * P > 0.95, ** P > 0.99.{hidden}"]
 
 
 def _tests_of(name: str, fit: ModelFit, tests: Sequence[RatioTest]) -> list[RatioTest]:

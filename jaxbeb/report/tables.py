@@ -116,6 +116,7 @@ def sites_table(results: FitResults) -> str:
         "reference": [sites.reference] * len(sites.column),
         "position": [position or None for position in sites.position.tolist()],
         "residue": sites.residue,
+        **{f"map_{name}": labels for name, labels in (sites.numberings or {}).items()},
     }
     for model, method, posteriors in _posteriors(results):
         for field in ("p_positive", "p_divergent", "mean_omega", "sd_omega"):

@@ -138,6 +138,7 @@ class Sites:
     reference: str
     position: Integers  # its number in the reference sequence; 0 where that has a gap
     residue: str  # one letter per site
+    numberings: IfAny[dict[str, tuple[str | None, ...]]] = None  # the user's, from a site map
 
 
 @dataclass(frozen=True, eq=False)

@@ -39,6 +39,18 @@ def load_results(path: str | os.PathLike[str]) -> FitResults:
         ) from None
 
 
+def require_writable(path: Path, hint: str, as_file: bool = False) -> None:
+    """A folder, which need not exist yet, or else a file that exists."""
+    try:
+        if as_file:
+            path.open("a").close()
+        else:
+            nearest = next(folder for folder in (path, *path.absolute().parents) if folder.exists())
+            tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise InputError(f"{path}: results cannot be written there ({error.strerror}).", hint) from None
+
+
 class OutputFolder:
     """A folder in which we own the files named `owned`, and touch nothing else."""
 
@@ -47,13 +59,7 @@ class OutputFolder:
 
     def check(self) -> None:
         """Refuse, before any work is done, a folder that holds results or cannot be written."""
-        try:
-            nearest = next(folder for folder in (self.path, *self.path.absolute().parents) if folder.exists())
-            tempfile.TemporaryFile(dir=nearest).close()
-        except OSError as error:
-            raise InputError(
-                f"{self.path}: results cannot be written there ({error.strerror}).", "Choose another folder with --out."
-            ) from None
+        require_writable(self.path, "Choose another folder with --out.")
         for name in self._owned:
             if (self.path / name).is_dir() or ((self.path / name).exists() and not self._overwrite):
                 raise InputError(

@@ -1,0 +1,137 @@
+"""Read and check everything that a control file names, before any fit and without JAX."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import numpy as np
+
+from jaxbeb.api.inputs import require_lengths
+from jaxbeb.codon.memory import require_room_for
+from jaxbeb.config.control import Control
+from jaxbeb.config.control_models import select_as_codeml
+from jaxbeb.config.request import FitRequest
+from jaxbeb.config.selection import Selection
+from jaxbeb.data.alignment import Alignment
+from jaxbeb.data.arrays import Flags
+from jaxbeb.data.genetic_code import find_genetic_code
+from jaxbeb.data.tree import Tree
+from jaxbeb.io import phylip
+from jaxbeb.io.alignment import as_ranges, read_alignment
+from jaxbeb.io.newick import Newick
+from jaxbeb.io.text import Source, read_source
+from jaxbeb.io.tree import NameIndex, find_trees, fitted_to
+from jaxbeb.runtime.memory import require_memory
+
+
+@dataclass(frozen=True)
+class PlannedTree:
+    tree: Tree
+    names: tuple[str, ...]  # the sequences', as the tree spells them
+    selection: Selection
+    reported: dict[int, str]  # the model of each NSsites
+
+
+@dataclass(frozen=True)
+class DataSet:
+    alignment: Alignment
+    gaps: Flags
+    trees: list[PlannedTree]
+    notices: list[str]
+
+
+def read_data_sets(control: Control, request: FitRequest) -> list[DataSet]:
+    data_sets = [_read_alignment(source, request) for source in _alignment_sources(control, request)]
+    for data_set in data_sets:
+        count = len(data_set.alignment.names)
+        per_pair = 1500 if control.is_pairwise else 150  # the tables of distances, as numbers and as text
+        job = f"{request.alignment}: comparing every pair of {count:,} sequences"
+        require_memory(per_pair * count**2 / 2, job, "Give fewer sequences, or use `jaxbeb fit`.")
+    if control.is_pairwise:
+        return data_sets
+    assert request.tree
+    source = read_source(request.tree)
+    every_name = NameIndex(list(dict.fromkeys(name for one in data_sets for name in one.alignment.names)))
+    blocks = _tree_blocks(source, find_trees(source, every_name.__contains__), control)
+    for number, (data_set, block) in enumerate(zip(data_sets, blocks, strict=True), start=1):
+        index = NameIndex(data_set.alignment.names)
+        for position, read in enumerate(block, start=1):
+            place = f" (tree {position})" * (len(block) > 1) + f" (data set {number})" * (len(data_sets) > 1)
+            _plan_tree(replace(source, part=place), read, index, data_set, control, request)
+    return data_sets
+
+
+def _alignment_sources(control: Control, request: FitRequest) -> list[Source]:
+    source, count = read_source(request.alignment), control.ndata[0]
+    if count == 1:
+        return [source]
+    parts = phylip.split_alignments(source) if phylip.HEADER.match(source.text) else [source]
+    if len(parts) < count:
+        raise source.error(
+            f"holds {len(parts)} alignment{'s' * (len(parts) > 1)}, but ndata is {count}.",
+            "Lower ndata, or write the alignments one after another, each under a PHYLIP header.",
+        )
+    return parts[:count]
+
+
+def _read_alignment(source: Source, request: FitRequest) -> DataSet:
+    read = read_alignment(source, find_genetic_code(request.genetic_code), "column")
+    whole, notices = read.alignment, list(read.notices)
+    alignment = whole.without_gap_columns() if request.drop_gap_columns else whole
+    if not len(alignment.columns):
+        raise source.error(
+            "every codon column has a gap or an ambiguous base.", "cleandata = 1 and runmode = -2 drop such columns."
+        )
+    if len(dropped := np.setdiff1d(whole.columns, alignment.columns)):
+        notices.append(
+            "As in codeml, sites are renumbered without the columns that have a gap, an ambiguous base or a stop: "
+            f"{as_ranges(dropped)}."
+        )
+    return DataSet(alignment, read.gaps[:, alignment.columns - 1], [], notices)
+
+
+def _tree_blocks(source: Source, trees: Iterator[tuple[int | None, Newick]], control: Control) -> list[list[Newick]]:
+    """The trees of each data set: as many as a header announces, or else all up to the end or the notes."""
+    count, use = control.ndata
+
+    def block() -> list[Newick]:
+        announced, first = next(trees, (None, None))
+        if not first:
+            hint = f"With separate_trees, each of the {count} alignments needs its own." * (use == "separate_trees")
+            raise source.error("holds too few trees." if hint else "holds no tree.", hint or "Write one in Newick.")
+        if use.startswith("maintree") or (use == "separate_trees" and not announced):
+            return [first]
+        found = [first, *(read for _, read in islice(trees, announced - 1 if announced else None))]
+        if announced and len(found) < announced:
+            raise source.error(
+                f"its header announces {announced} trees, but {len(found)} follow{'s' * (len(found) == 1)}.",
+                "Write the number of sequences, then the number of trees.",
+            )
+        return found
+
+    return [block() for _ in range(count)] if use == "separate_trees" else [block()] * count
+
+
+def _plan_tree(
+    source: Source, read: Newick, index: NameIndex, data_set: DataSet, control: Control, request: FitRequest
+) -> None:
+    """A tree stays rooted as written, as in codeml, since clients look its branches up by their numbers."""
+    found = fitted_to(source, read, index)
+    from_main_tree = control.ndata[1].startswith("maintree")
+    tree = found.tree.without_single_children(labels_must_agree=from_main_tree)
+    if from_main_tree or (tree.is_rooted and not found.was_rooted):
+        tree = tree.unrooted(keep_labelled_root=found.was_rooted)
+    place, notices = f"{source.path}{source.part}", [] if from_main_tree else found.notices
+    if control.model > 1:
+        lost = sorted(found.written_labels - {0, *tree.labels.tolist()})
+        notices += [f"Label #{label} marks no branch of {place}: it is on the root, or was pruned." for label in lost]
+    if tree.is_rooted and len(tree.tips) > 2:
+        notices.append(
+            f"The tree in {place} is rooted. As in codeml, both branches at the root are fitted and counted in np."
+        )
+    if control.fix_blength > 1:
+        require_lengths(source, tree, f"fix_blength = {control.fix_blength}", scaled=control.fix_blength == 3)
+    selection, reported = select_as_codeml(control, request, tree.labels.tolist(), place)
+    require_room_for(data_set.alignment, tree, selection.models, request)
+    data_set.trees.append(PlannedTree(tree, found.names, selection, dict(zip(control.NSsites, reported, strict=True))))
+    data_set.notices.extend(notices + selection.notices)

@@ -1,0 +1,44 @@
+"""`jaxbeb codeml`."""
+
+import logging
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from jaxbeb.cli.progress import progress_bar
+
+
+@click.command()
+@click.argument("control_file", default="codeml.ctl")
+@click.option(
+    "--beb-lengths",
+    type=click.Choice(["prior", "mle"], case_sensitive=False),
+    default="prior",
+    envvar="JAXBEB_BEB_LENGTHS",
+    show_default=True,
+    show_envvar=True,
+    help="Branch lengths for BEB: the best fit within the prior's range, or codeml's rule.",
+)
+def codeml(control_file: str, beb_lengths: Any) -> None:
+    """Run a codeml control file, and write codeml's output files.
+
+    CONTROL_FILE defaults to codeml.ctl. Its paths are relative to the working directory.
+    """
+    from jaxbeb.api.codeml import run_control_file
+
+    # ete3 takes any text on standard error for a failure, even JAX's remark that a GPU is not being used.
+    logging.basicConfig(stream=sys.stdout)
+    logging.captureWarnings(True)
+    with progress_bar() as progress:
+        for results in run_control_file(Path(control_file), beb_lengths, progress):
+            for notice in results.notices:
+                click.echo(f"Notice: {notice}")
+            for number, tree in enumerate(results.trees, start=1):
+                for one in tree.fits:
+                    click.echo(
+                        f"Tree {number}, NSsites {one.site_model}: lnL = {one.fit.lnL:.6f}, np = {len(one.vector)}"
+                    )
+            if results.pairs:
+                click.echo(f"Compared {len(results.pairs)} pairs of sequences.")

@@ -1,0 +1,65 @@
+"""What a fit may spend on buffers, and an estimate of all that it needs. No JAX, so a refusal is immediate."""
+
+from collections.abc import Sequence
+
+from jaxbeb.config.request import FitRequest
+from jaxbeb.data.alignment import Alignment
+from jaxbeb.data.tree import Tree
+from jaxbeb.engine.plan import STATES, TILE, store_capacity
+from jaxbeb.models.model import CodonModel
+from jaxbeb.runtime.memory import GIB, memory_limit, require_memory
+from jaxbeb.runtime.threads import available_cores
+
+_BLOCK_BYTES = 8 * TILE * (STATES + 1)
+_PROGRAM_BYTES = 1.2 * GIB  # Python, JAX and its compiler
+_BYTES_PER_CELL = 24  # the alignment, its patterns, parsimony, and a plan in which no site repeats
+
+
+def chunk_blocks(n_branches: int) -> int:
+    """The most blocks in one store.
+
+    Every chunk of sites computes the branches' matrices again, so those should fill little of it; but past
+    325 MiB, memory matters more.
+    """
+    return store_capacity(min(max(8 * n_branches, 512), max(2 * n_branches, 10240)))
+
+
+def working_bytes() -> int:
+    """For the passes that run at one time; a single pass may exceed it."""
+    return int(min(available_cores() * 1.3 * GIB, memory_limit() / 3))
+
+
+def kept_bytes() -> int:
+    """For forward passes that wait for their reverse ones, which must otherwise repeat them."""
+    return working_bytes() // 2
+
+
+def require_room_for(alignment: Alignment, tree: Tree, models: Sequence[CodonModel], request: FitRequest) -> None:
+    savings = ["fewer sequences or codons"] + ["no standard errors"] * (request.se != "none")
+    savings += ["a smaller --grid-size"] * any(model.prior for model in models) * (request.grid_size > 10)
+    require_memory(
+        estimated_bytes(alignment, tree.n_branches, models, request),
+        f"{request.alignment}: fitting {len(alignment.names):,} sequences of {len(alignment.columns):,} codons",
+        f"Ask for more memory, or use {' or '.join(savings)}.",
+    )
+
+
+def estimated_bytes(alignment: Alignment, n_branches: int, models: Sequence[CodonModel], request: FitRequest) -> float:
+    """On the high side: as if every site had a pattern of its own."""
+    n_cells, n_sites, by_scores = alignment.cells.size, len(alignment.columns), request.se == "scores"
+    blocks = min(chunk_blocks(n_branches), store_capacity(n_branches + n_cells // TILE + 4 * TILE))
+    one_pass = blocks * _BLOCK_BYTES * (2 if request.se == "none" else 4)
+    buffers = max(one_pass, min((available_cores() + 6) * one_pass, working_bytes() + kept_bytes()))
+    plans = 1 + any(model.n_labels > 1 for model in models) * (available_cores() if request.each_branch else 1)
+    with_beb = [model for model in models if model.prior]
+    surface_rows = max((500 * model.n_labels for model in models if model.is_mixture), default=0)
+    grid_rows = max((5 * request.grid_size**model.n_labels for model in with_beb), default=0)
+    grid_points = max((model.grid_points(request.grid_size) for model in with_beb), default=0)
+    return (
+        _PROGRAM_BYTES
+        + buffers
+        + _BYTES_PER_CELL * n_cells * plans
+        + 8 * n_sites * (surface_rows + grid_rows + 4 * n_branches * by_scores)
+        + 32 * grid_points
+        + n_branches**2 * (200 * len(models) * request.each_branch + 32 * by_scores)
+    )

@@ -1,0 +1,69 @@
+"""The kernel's buffers, which are reused, and rationed so that more threads do not mean unbounded memory."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from weakref import WeakValueDictionary
+
+import jax
+import numpy as np
+
+from jaxbeb.codon import memory
+from jaxbeb.engine.pruning import Workspace
+from jaxbeb.runtime.programs import to_device
+
+Shapes = tuple[tuple[int, ...], ...]
+
+
+class WorkspacePool:
+    """Workspaces of one shape."""
+
+    def __init__(self, shapes: Shapes) -> None:
+        self.shapes = Workspace(*(jax.ShapeDtypeStruct(shape, np.float64) for shape in shapes))
+        self.idle: list[Workspace] = []
+        size = 8 * sum(shape.size for shape in self.shapes)
+        self._most_working, self._most_kept = memory.working_bytes() // size, memory.kept_bytes() // size
+        self._working = self._kept = 0
+        self._changed = threading.Condition()
+
+    def borrow(self, count: int) -> tuple[Workspace, ...]:
+        borrowed = []
+        for _ in range(count):
+            try:
+                borrowed.append(self.idle.pop())
+            except IndexError:
+                borrowed.append(to_device(Workspace(*(np.zeros(shape.shape) for shape in self.shapes))))
+        return tuple(borrowed)
+
+    @contextmanager
+    def working(self, count: int) -> Iterator[None]:
+        """Wait for room for `count` workspaces. The holder must wait on no other thread."""
+        with self._changed:
+            self._changed.wait_for(lambda: not self._working or self._working + count <= self._most_working)
+            self._working += count
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._working -= count
+                self._changed.notify_all()
+
+    @contextmanager
+    def keeping(self, count: int) -> Iterator[bool]:
+        """Whether there is room to hold `count` workspaces between passes. This never waits."""
+        with self._changed:
+            granted = self._kept + count <= self._most_kept
+            self._kept += count * granted
+        try:
+            yield granted
+        finally:
+            with self._changed:
+                self._kept -= count * granted
+
+
+_POOLS: WeakValueDictionary[Shapes, WorkspacePool] = WeakValueDictionary()
+
+
+def pool_of(shapes: Shapes) -> WorkspacePool:
+    """Kernels of one shape share their workspaces, which are freed with the last of them."""
+    return _POOLS.setdefault(shapes, WorkspacePool(shapes))

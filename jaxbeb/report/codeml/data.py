@@ -1,0 +1,96 @@
+"""The top of the main file: the settings, the alignment, and counts taken from it."""
+
+import numpy as np
+from Bio.Data.IUPACData import protein_letters_1to3
+
+from jaxbeb._version import __version__
+from jaxbeb.config.control import Control
+from jaxbeb.data.alignment import Alignment, is_resolved, plain_codons
+from jaxbeb.data.arrays import Floats
+from jaxbeb.data.genetic_code import BASES, CODON_BASES, CODONS
+from jaxbeb.report.codeml import names
+from jaxbeb.report.codeml.names import Lines
+from jaxbeb.results.codeml import DataSetResults
+
+_RULE = "-" * 78
+
+
+def description(results: DataSetResults, control: Control) -> Lines:
+    alignment = results.alignment
+    counts = _codon_counts(alignment)
+    lines = _alignment(results) if control.verbose else []
+    lines += _settings(results, control)
+    # Here, above all results, no parser takes a notice's numbers for one.
+    lines += [f"Notice: {notice}" for notice in results.notices]
+    lines += ["", "Codon position x base (3x4) table for each sequence."]
+    for number, (name, own) in enumerate(zip(alignment.names, counts, strict=True), start=1):
+        lines += ["", f"#{number}: {name:<15}", *_base_table(own)]
+    lines += ["", "Sums of codon usage counts", *_usage_table(counts.sum(0), alignment), ""]
+    lines += ["(Ambiguity data are not used in the counts.)", ""] * (not is_resolved(alignment.cells).all())
+    lines += ["", "Codon position x base (3x4) table, overall", "", *_base_table(counts.sum(0)), ""]
+    if control.verbose:
+        lines += ["Codon frequencies under model, for use in evolver (TTT TTC TTA TTG ... GGG):"]
+        lines += [*names.codon_rows(results.frequencies), ""]
+    return lines + _counted_distances(results)
+
+
+def _alignment(results: DataSetResults) -> Lines:
+    alignment = results.alignment
+    lines = [f"{len(alignment.names):7d} {3 * len(alignment.columns):6d}", ""]
+    for sequence, name in enumerate(alignment.names):
+        lines.append(f"{name:<30}  " + " ".join(np.where(results.gaps[sequence], "---", alignment.codons(sequence))))
+    return [*lines, "", ""]
+
+
+def _settings(results: DataSetResults, control: Control) -> Lines:
+    model = f"Model: {names.BRANCH_MODELS[control.model]}, " + f" kappa = {control.kappa:.3f} fixed" * control.fix_kappa
+    lines = [f"CODONML (in paml version 4.10.10, as written by jaxbeb {__version__})  {control.seqfile}", model]
+    lines += [f" omega = {control.omega:.3f} fixed"] * (control.fix_omega and control.NSsites[0] not in (1, 7))
+    lines.append(f"Codon frequency model: {names.frequency_model(control)}")
+    if control.is_batch:
+        lines.append("Site-class models: ")
+    elif site_model := control.NSsites[0]:
+        name = names.SITE_MODELS[site_model] if site_model < 3 else names.with_categories(results.trees[0].fits[0])
+        lines.append(f"Site-class models:  {name}")
+    return [*lines, f"ns = {len(results.alignment.names):3d}  ls = {len(results.alignment.columns):3d}", ""]
+
+
+def _codon_counts(alignment: Alignment) -> Floats:
+    """[sequences, 64], of the cells that are plain codons."""
+    codons = plain_codons(alignment.cells, alignment.code)
+    return np.array([np.bincount(row, minlength=len(CODONS) + 1)[:-1] for row in codons], float)
+
+
+def _base_table(counts: Floats) -> Lines:
+    shares = np.array([np.bincount(bases, counts) for bases in CODON_BASES.T]) / max(counts.sum(), 1.0)
+    titles = "position  1:", "position  2:", "position  3:", "Average     "
+    return [
+        title + "".join(f"    {base}:{share:.5f}" for base, share in zip(BASES, own, strict=True))
+        for title, own in zip(titles, [*shares, shares.mean(0)], strict=True)
+    ]
+
+
+def _usage_table(counts: Floats, alignment: Alignment) -> Lines:
+    letters = alignment.code.amino_acids
+
+    def cell(codon: int) -> str:
+        letter = letters[codon]
+        repeated = codon % 4 and letters[codon - 1] == letter
+        name = "" if repeated else f"{protein_letters_1to3.get(letter, '***')} {letter}"
+        return f"{name:<5} {CODONS[codon]} {counts[codon]:7.0f}"
+
+    lines = [_RULE]
+    for first in range(0, 64, 16):
+        lines += [" | ".join(cell(first + second + third) for second in range(0, 16, 4)) for third in range(4)]
+        lines.append(_RULE)
+    return lines
+
+
+def _counted_distances(results: DataSetResults) -> Lines:
+    lines = ["", "Nei & Gojobori 1986. dN/dS (dN, dS)", "(Note: This matrix is not used in later ML. analysis."]
+    lines += ["Use runmode = -2 for ML pairwise comparison.)", ""]
+    for name, dn, ds in zip(results.alignment.names, results.counted.dN, results.counted.dS, strict=True):
+        ratios = np.where((ds > 0) & (dn >= 0), dn / np.where(ds > 0, ds, 1.0), -1.0)
+        figures = tuple(np.stack([ratios, dn, ds], 1).ravel().tolist())
+        lines.append(f"{name:<19} " + "%7.4f (%6.4f %6.4f)" * len(dn) % figures)
+    return [*lines, ""]
