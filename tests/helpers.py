@@ -1,6 +1,7 @@
-"""Bridges between the twin's trees and jaxbeb's."""
+"""Bridges between the twin and jaxbeb, and ways to write inputs and run the command."""
 
 import copy
+import csv
 import os
 import subprocess
 import sys
@@ -8,7 +9,10 @@ from pathlib import Path
 
 import dendropy
 import numpy as np
+from click.testing import CliRunner
+from hypothesis import strategies as st
 
+from jaxbeb.cli import main
 from jaxbeb.codon.gene import Gene
 from jaxbeb.codon.mixture import Mixture
 from jaxbeb.data.genetic_code import find_genetic_code
@@ -24,6 +28,20 @@ def source(text, name="input"):
 
 def fasta(sequences):
     return "".join(f">{name}\n{row}\n" for name, row in sequences.items())
+
+
+def phylip(sequences):
+    length = len(next(iter(sequences.values())))
+    return f"{len(sequences)} {length}\n" + "".join(f"{name}  {row}\n" for name, row in sequences.items())
+
+
+@st.composite
+def mangled(draw, content):
+    for _ in range(draw(st.integers(1, 3))):
+        start = draw(st.integers(0, len(content)))
+        end = start + draw(st.sampled_from([0, 1, 2, 9, 10_000]))
+        content = content[:start] + draw(st.text("ACT-. \n09>#$;:,()[]{}'\"=é!", max_size=3)) + content[end:]
+    return content + "x" * (not content.strip())
 
 
 def alignment_of(sequences, code=1):
@@ -71,6 +89,15 @@ def estimates(fit):
 def twin_log_likelihood(model, values, tree, sequences):
     classes = twin.site_classes(model, **values)
     return twin.log_likelihood(tree, sequences, values["kappa"], twin.f3x4(sequences), classes)
+
+
+def command(*arguments):
+    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+
+
+def table(path):
+    with path.open(encoding="utf-8") as file:
+        return list(csv.DictReader(file, delimiter="\t"))
 
 
 def python(*arguments, cwd=None, **environment):

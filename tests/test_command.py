@@ -1,6 +1,5 @@
 """The command, its output folder and its refusals."""
 
-import csv
 import hashlib
 import json
 import os
@@ -8,25 +7,14 @@ import re
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 
 import jaxbeb
-from jaxbeb.cli import main
 from jaxbeb.cli.fit import fit as fit_command
 from jaxbeb.config.request import FitOptions, FitRequest
 from jaxbeb.results.storage import OutputFolder, to_json
-from tests.helpers import fasta, python
+from tests.helpers import command, fasta, python, table
 
 QUICK = ["--models", "M0", "--se", "none"]
-
-
-def command(*arguments):
-    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
-
-
-def table(path):
-    with path.open(encoding="utf-8") as file:
-        return list(csv.DictReader(file, delimiter="\t"))
 
 
 @pytest.fixture

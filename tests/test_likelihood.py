@@ -149,6 +149,19 @@ def test_recomputing_messages_to_save_memory_gives_the_same_derivatives(monkeypa
     np.testing.assert_allclose(everything(likelihood, mixture), kept, rtol=1e-12)
 
 
+def test_a_gene_in_chunks_gives_the_same_values_and_derivatives(monkeypatch):
+    rng = np.random.default_rng(8)
+    tree = random_tree(rng, 12, 9.0)
+    tree.branches()[3].label = 1
+    classes = [(0.6, [0.2, 0.2]), (0.4, [1.5, 4.0])]
+    gene = gene_of(tree, evolve(rng, tree, 1500, classes)[0])
+    whole, mixture = MixtureLikelihood(gene, gene.tree.labels), mixture_of(gene, classes, 2.0)
+    monkeypatch.setattr("jaxbeb.codon.mixture.chunk_blocks", lambda n_branches: 128)
+    chunked = MixtureLikelihood(gene, gene.tree.labels)
+    assert (len(whole.kernels), len(chunked.kernels) > 3) == (1, True)
+    np.testing.assert_allclose(everything(chunked, mixture), everything(whole, mixture), rtol=1e-9, atol=1e-8)
+
+
 def test_different_genes_padded_into_one_batch_keep_their_values_and_gradients():
     cases = [awkward_gene(seed, n_labels) for seed, n_labels in ((5, 2), (6, 1), (7, 2))]
     genes = [gene_of(tree, sequences) for tree, sequences, _ in cases]

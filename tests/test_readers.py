@@ -3,6 +3,7 @@
 import contextlib
 import gzip
 import re
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from jaxbeb.data.genetic_code import find_genetic_code
 from jaxbeb.io import text
 from jaxbeb.io.alignment import read_alignment
 from jaxbeb.io.tree import read_tree
-from tests.helpers import alignment_of, fasta, source, twin_tree
+from tests.helpers import alignment_of, fasta, mangled, source, twin_tree
 from tests.reference import twin
 from tests.reference.simulate import random_tree
 
@@ -65,6 +66,9 @@ DIALECTS = {
         + "".join(f"\n{name}\n{' '.join(twin.split(row))}  60\n" for name, row in dotted(s).items())
         + "\n// Notes (a cat tag)\n"
     ),
+    "paml patterns": lambda s: (
+        header(s, " P") + "".join(f"{name}  {row}\n" for name, row in s.items()) + " 1" * (len(s[min(s)]) // 3) + "\n"
+    ),
     "nexus": lambda s: nexus(s, "", "".join(f"'{name}' {row}\n" for name, row in s.items())),
     "interleaved nexus": lambda s: nexus(
         s, "INTERLEAVE MATCHCHAR=.", blocks(dotted(s), lambda name, part, _: f"{name} {part} [1]")
@@ -93,15 +97,6 @@ def test_an_alignment_reads_back_from_every_dialect(dialect, sequences):
     bits = {symbol: sum(1 << "TCAG".index(base) for base in twin.IUPAC.get(symbol, symbol)) for symbol in "TCAG-NRY"}
     expected = [[bits[a] << 8 | bits[b] << 4 | bits[c] for a, b, c in twin.split(row)] for row in sequences.values()]
     assert alignment.cells.tolist() == expected
-
-
-@st.composite
-def mangled(draw, content):
-    for _ in range(draw(st.integers(1, 3))):
-        start = draw(st.integers(0, len(content)))
-        end = start + draw(st.sampled_from([0, 1, 2, 9, 10_000]))
-        content = content[:start] + draw(st.text("ACT-. \n09>#$;:,()[]{}'\"=é!", max_size=3)) + content[end:]
-    return content + "x" * (not content.strip())
 
 
 SMALL = {"one": "ATGAAACCCGGGTTTACA", "two": "ATGAAG---GGGTTCACA", "three": "ATGAAACCAGGGTTTACN"}
@@ -149,12 +144,18 @@ def test_a_mangled_tree_is_read_or_refused(content):
         ("3 6\none  ATGAAA\ntwo  ATG\nthree  ATGAAA\n", r"line 3: 'two' has.* length 3"),
         ("2 6\none  ATGAAA\ntwo  ATGAAA\nthree  ATGAAA\n", r"line 4: more sequence follows"),
         ("2 999999999999\na  ATG\nb  ATG\n", r"past the limit"),
-        ("2 6 P\na  ATGAAA\nb  ATGAAA\n", r"option P"),
+        ("2 6 P\na  ATGAAA\nb  ATGAAA\n", r"option P needs a whole number"),
+        ("2 6 G\nG 2 1 1\na  ATGAAA\nb  ATGAAA\n", r"option G"),
     ],
 )
 def test_a_bad_alignment_is_refused_with_its_place(content, message):
     with pytest.raises(InputError, match=f"gene.txt.*{message}"):
         read(content)
+
+
+def test_pattern_counts_repeat_their_columns():
+    counted = read("2 9 P\na  ATGAAACCC\nb  ...AAG...\n\n 2 0\n 1\n").alignment
+    np.testing.assert_array_equal(counted.cells, alignment_of({"a": "ATGATGCCC", "b": "ATGATGCCC"}).cells)
 
 
 def test_only_a_final_stop_is_masked_and_the_code_decides_what_is_one():
@@ -213,13 +214,47 @@ def test_tips_match_first_words_underscores_and_names_that_look_like_labels():
     assert tree.newick() == "(Homo_sapiens,AB12.1,'run7#12' #1,'it''s (odd)');"
 
 
-@given(st.integers(0, 10_000), st.integers(3, 30))
-def test_a_labelled_tree_is_written_as_it_was_read(seed, n_tips):
-    rng = np.random.default_rng(seed)
+def written(node, dialect, numbers, is_root=False):
+    inner = f"({','.join(written(child, dialect, numbers) for child in node.children)})" if node.children else ""
+    label = dialect.label.format(node.label) if node.label else ""
+    name = dialect.inner if inner else dialect.tip.format(name=node.name, number=numbers[node.name])
+    return inner + ("" if is_root else dialect.order.format(name=name, label=label, length=node.length))
+
+
+class Dialect(NamedTuple):
+    label: str
+    order: str = "{name}{label}:{length!r}"
+    inner: str = ""
+    tip: str = "{name}"
+    file: str = "{tree};\n"
+
+
+TREE_DIALECTS = {
+    "PAML": Dialect(" #{}", "{name}: {length!r}{label}\n", tip="{number}", file=" {count} 1\n\n{tree}; // (note)"),
+    "RAxML": Dialect("#{}", "{name}:{length!r}[87]{label}", file="{tree}:0.0;"),
+    "IQ-TREE": Dialect(" #{}", "{name}{label}:{length:.17e}", inner="95.2/100"),
+    "HyPhy": Dialect("{{{}}}", inner="Node7", file="{tree}"),
+    "NHX": Dialect("#{}", "{name}{label}:{length!r}[&&NHX:S=x:B=9]", tip="'{name}'"),
+    "FigTree": Dialect(
+        '[&!color=#ff0000,label="#{}"]',
+        tip="{number}",
+        file="#NEXUS\nbegin trees;\n translate {table};\n tree t1 = [&U] {tree};\nend;\nbegin figtree;\nset a;\nend;",
+    ),
+}
+
+
+@pytest.mark.parametrize("dialect", TREE_DIALECTS)
+@settings(max_examples=20)
+@given(st.integers(0, 10_000), st.integers(3, 12))
+def test_a_labelled_tree_reads_back_from_every_dialect(dialect, seed, n_tips):
+    rng, dialect = np.random.default_rng(seed), TREE_DIALECTS[dialect]
     tree = random_tree(rng, n_tips, 2.0)
     for node in tree.branches():
         node.label = int(rng.integers(3))
-    assert twin_tree(tree_of(tree.newick(), [tip.name for tip in tree.tips()]).newick()) == tree
+    numbers = {f"t{index + 1}": number for number, index in enumerate(rng.permutation(n_tips), start=1)}
+    table = ", ".join(f"{number} {name}" for name, number in numbers.items())
+    text = dialect.file.format(tree=written(tree, dialect, numbers, is_root=True), count=n_tips, table=table)
+    assert twin_tree(tree_of(text, list(numbers)).newick()) == tree
 
 
 def test_a_ladder_deeper_than_pythons_stack():

@@ -1,6 +1,7 @@
 """`jaxbeb codeml`."""
 
 import logging
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -33,12 +34,19 @@ def codeml(control_file: str, beb_lengths: Any) -> None:
     logging.captureWarnings(True)
     with progress_bar() as progress:
         for results in run_control_file(Path(control_file), beb_lengths, progress):
-            for notice in results.notices:
-                click.echo(f"Notice: {notice}")
-            for number, tree in enumerate(results.trees, start=1):
-                for one in tree.fits:
-                    click.echo(
-                        f"Tree {number}, NSsites {one.site_model}: lnL = {one.fit.lnL:.6f}, np = {len(one.vector)}"
-                    )
-            if results.pairs:
-                click.echo(f"Compared {len(results.pairs)} pairs of sequences.")
+            lines = [f"Notice: {notice}" for notice in results.notices]
+            lines += [
+                f"Tree {number}, NSsites {one.site_model}: lnL = {one.fit.lnL:.6f}, np = {len(one.vector)}"
+                for number, tree in enumerate(results.trees, start=1)
+                for one in tree.fits
+            ]
+            lines += [f"Compared {len(results.pairs)} pairs of sequences."] * bool(results.pairs)
+            _say("\n".join(lines))
+
+
+def _say(text: str) -> None:
+    """The results are in files, so a screen that fails is no failure: Biopython gives codeml one that is read-only."""
+    try:
+        click.echo(text)
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxbeb.codon.explorer import Explorer
 from jaxbeb.codon.gene import Gene
-from jaxbeb.codon.lengths import parsimony_lengths, rescaled, root_placements, starting_lengths
+from jaxbeb.codon.lengths import parsimony_lengths, rescaled, root_placements, starting_lengths, starts_for_a_wrong_tree
 from jaxbeb.codon.mixture import MixtureLikelihood
 from jaxbeb.codon.objective import LONGEST_BRANCH, Estimate, Objective
 from jaxbeb.codon.optimum import SAME_FIT, Optimum, polish
@@ -68,7 +68,10 @@ class Fitter:
             if self._base.starts:
                 starts.append(Estimate({**values, **self._base.starts}, starts[0].lengths))
             optima = side_by_side(partial(polish, objective), starts)
-            self._one_ratio = reduce(Optimum.or_better, optima)
+            best = reduce(Optimum.or_better, optima)
+            for lengths in starts_for_a_wrong_tree(self.gene, best.estimate.lengths) if held is None else ():
+                best = best.or_better(polish(objective, replace(best.estimate, lengths=lengths), to_beat=best.lnL))
+            self._one_ratio = best
         return self._one_ratio
 
     def explorer(self) -> Explorer:

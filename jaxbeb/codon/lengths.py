@@ -7,6 +7,8 @@ from jaxbeb.codon.mixture import MixtureLikelihood
 from jaxbeb.data.alignment import UNKNOWN_CELL, allowed_bases, allowed_codons
 from jaxbeb.data.arrays import Floats, Integers
 
+_MOST_TIPS_OF_A_STAR = 50
+
 
 def starting_lengths(gene: Gene) -> list[Floats]:
     """Parsimony's, and the file's (or equal ones) at the same total, since those may be in any unit.
@@ -16,6 +18,14 @@ def starting_lengths(gene: Gene) -> list[Floats]:
     parsimony, written = parsimony_lengths(gene), gene.tree.lengths
     shape = np.maximum(written, 0) if np.isfinite(written).all() and written.max() > 0 else np.ones(len(written))
     return [parsimony, shape * (parsimony.sum() / shape.sum()) + 0.2 / gene.coverage]
+
+
+def starts_for_a_wrong_tree(gene: Gene, fitted: Floats) -> list[Floats]:
+    """An inner branch of length 0 may be a split that the data contradict, and the best fit is then often a star."""
+    inner = np.array([bool(below) for below in gene.tree.children[1:]])
+    if fitted[inner].all() or not fitted.any() or len(gene.tree.tips) > _MOST_TIPS_OF_A_STAR:
+        return []
+    return [np.where(inner, 0.02, 1.0) * fitted.sum() / len(gene.tree.tips)]
 
 
 def rescaled(lengths: Floats, labels: Integers, like: Floats) -> Floats:

@@ -56,7 +56,7 @@ def errors_of(figures: Callable[[Estimate], Floats], optimum: Optimum, informati
     return np.array([-1.0 if error is None else error for error in errors])
 
 
-def _by_hessian(optimum: Optimum) -> tuple[Flags, Floats, Integers, float]:
+def _by_hessian(optimum: Optimum) -> tuple[Flags, Floats, float]:
     """Coordinates on a bound are held there: the likelihood has no peak in them."""
     objective, point = optimum.objective, optimum.point
     count, inside = len(objective.space), objective.is_inside(point)
@@ -69,7 +69,7 @@ def _by_hessian(optimum: Optimum) -> tuple[Flags, Floats, Integers, float]:
     return inside[:count], information, flat
 
 
-def _by_scores(optimum: Optimum) -> tuple[Flags, Floats, Integers, float]:
+def _by_scores(optimum: Optimum) -> tuple[Flags, Floats, float]:
     """As in codeml, every parameter and branch enters, on a bound or not."""
     objective = optimum.objective
     count = len(objective.space)
