@@ -171,7 +171,9 @@ def test_windows_files_and_gzip_read_as_the_plain_file(tmp_path, monkeypatch):
     plain = fasta(SMALL)
     (tmp_path / "a.fa.gz").write_bytes(gzip.compress(plain.replace("\n", "\r\n").encode("utf-8-sig")))
     assert text.read_source(tmp_path / "a.fa.gz").text == plain
-    (tmp_path / "bomb.gz").write_bytes(gzip.compress(b"A" * 2**21))
+    (tmp_path / "bomb.gz").write_bytes(gzip.compress(b"A" * 2**21) * 5000)
+    with pytest.raises(InputError, match="over 400 times its size"):
+        text.read_source(tmp_path / "bomb.gz")
     monkeypatch.setattr(text, "MAX_BYTES", 2**20)
     with pytest.raises(InputError, match="more than 1 MiB"):
         text.read_source(tmp_path / "bomb.gz")

@@ -115,7 +115,8 @@ SITE_MAPS = [
     "column,label\n1,10\n2,NA\n3,11a\n4,\n,\n",
     'My numbering\n\n"site";"label"\n"3";"11a"\n1.0;10\n',
     "# from the structure\nposition\tlabel\n1\t10\n2\t11a\n",
-    "Numbering for the structure\n1 10\n3 11a",
+    "label,column\n10,1\n11a,3\n",
+    "Numbering for structure 2 of the protein\n1 10\n3 11a",
 ]
 
 
@@ -131,6 +132,8 @@ def test_a_site_map_is_read_however_it_was_saved(text):
         ("position,pdb\n4,a", "line 2: '4' is no reference position.*from 1 to 3"),
         ("1,a\n1,b", "line 2: alignment column 1 is also on line 1"),
         ("1,a\n2-3,b", "line 2: '2-3' is no alignment column"),
+        ("column,pdb\nNaN,24\n2,25\n", "line 2: 'NaN' is no alignment column"),
+        ("1,\x1b[2J\n", "line 1: has a control character"),
         ("1\n2\n", "only one column"),
         ("column,pdb\n1,a,b", "line 2: has more cells"),
         ('1,"a\n2,b', "cannot be read as a table"),

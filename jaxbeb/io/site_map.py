@@ -9,9 +9,14 @@ import numpy as np
 from jaxbeb.data.arrays import Integers
 from jaxbeb.io.text import Source
 
-_BY_POSITION = ("position", "reference_position")  # as sites.tsv names the reference's numbering
+# The headings of the column that says which codon is meant, as in sites.tsv; otherwise it is the first.
+_BY_COLUMN = ("column", "alignment_column")
+_BY_POSITION = ("position", "reference_position")
 _NO_LABEL = ("", "?", "-", "NA")
-_KEY = re.compile(r"([0-9]{1,9})(?:\.0*)?")  # a data frame with a missing value writes 12.0
+_NUMBER = re.compile(r"\d{1,9}(?:\.0*)?")  # a data frame with a missing value writes 12.0
+_LAYOUT = "Give each site's alignment column, then its label."
+
+Rows = dict[int, list[str]]  # by line
 
 
 class SiteMap(NamedTuple):
@@ -21,59 +26,78 @@ class SiteMap(NamedTuple):
 
 def read_site_map(source: Source, positions: Integers) -> SiteMap:
     """`positions` has the reference's residue number at each column of the alignment, and 0 at its gaps."""
-    header, rows = _read_rows(source)
-    by_position = bool(header) and header[0].lower().replace(" ", "_") in _BY_POSITION
+    header, rows = _split_header(source, _read_rows(source))
+    key = _key_column(header) or 0
+    by_position = _plain(header[key]) in _BY_POSITION
     columns = np.flatnonzero(positions) if by_position else np.arange(len(positions))
     kind = "reference position" if by_position else "alignment column"
-    width = max(len(header), 2) if header else max(len(cells) for cells in rows.values())
-    if width < 2 or all(len(cells) < 2 for cells in rows.values()):
-        raise source.error("has only one column.", "Give each site's alignment column, then its label.", min(rows))
-    names = [name or f"label{i}" for i, name in enumerate([*header, *[""] * width][1:width], start=1)]
-    names = ["label"] if names == ["label1"] else names
-    if len(set(names)) < len(names):
-        raise source.error("two columns have the same heading.", "Rename one.")
-    labels: list[list[str | None]] = [[None] * len(positions) for _ in names]
+    labels: list[list[str | None]] = [[None] * len(positions) for _ in header]
     seen: dict[int, int] = {}
-    for line, (key, *cells) in rows.items():
-        found = _KEY.fullmatch(key)
-        if not found or not 1 <= (number := int(found[1])) <= len(columns):
-            raise source.error(
-                f"{key[:40]!r} is no {kind}.", f"The first column counts codons, from 1 to {len(columns)}.", line
-            )
+    for line, cells in rows.items():
+        written = "".join(cells[key : key + 1])
+        if not _NUMBER.fullmatch(written) or not 1 <= (number := int(float(written))) <= len(columns):
+            raise source.error(f"{written[:40]!r} is no {kind}.", f"Count codons, from 1 to {len(columns)}.", line)
         if seen.setdefault(number, line) != line:
             raise source.error(f"{kind} {number} is also on line {seen[number]}.", "List each site once.", line)
-        if len(cells) >= width:
+        if len(cells) > len(header):
             raise source.error("has more cells than there are headings.", "Quote the label, or add a heading.", line)
         for own, cell in zip(labels, cells, strict=False):
             own[columns[number - 1]] = None if cell in _NO_LABEL else cell
-    notice = f"{source.path} numbers {len(rows)} of the {len(positions)} codons, by {kind}."
-    return SiteMap({name: tuple(own) for name, own in zip(names, labels, strict=True)}, notice)
+    named = [
+        (name or "label" + str(index) * (len(header) > 2), tuple(own))
+        for index, (name, own) in enumerate(zip(header, labels, strict=True))
+        if index != key
+    ]
+    if len(dict(named)) < len(named):
+        raise source.error("two columns have the same heading.", "Rename one.")
+    return SiteMap(dict(named), f"{source.path} numbers {len(rows)} of the {len(positions)} codons, by {kind}.")
 
 
-def _read_rows(source: Source) -> tuple[list[str], dict[int, list[str]]]:
-    """The last row before the first numbered one, and all the rest by line, without trailing empty cells."""
-    first = re.search(r"""^[ ]*"?[0-9]+(?:\.0*)?"?[ ]*([\t,;|]|(?<= )\S|$)""", source.text, re.M)
-    if not first:
-        raise source.error(
-            "no line starts with a codon's number.", "Give each site's alignment column, then its label."
-        )
-    delimiter = first[1] if first[1] and first[1] in "\t,;|" else " "
-    lines = (source.text.replace("\t", " ") if delimiter == " " else source.text).split("\n")
-    start, header, rows = source.line_at(first.start()), [], {}
+def _plain(heading: str) -> str:
+    return heading.lower().replace(" ", "_")
+
+
+def _key_column(header: list[str]) -> int | None:
+    names = list(map(_plain, header))
+    return next((names.index(name) for name in (*_BY_COLUMN, *_BY_POSITION) if name in names), None)
+
+
+def _read_rows(source: Source) -> Rows:
+    """Without notes, empty rows, or empty cells at the end of a row."""
+    lines = ["\n" if re.match(r"\s*(//|#(\s|#|$))", line) else line + "\n" for line in source.text.split("\n")]
+    filled = [line.strip() for line in lines if line.strip()]
+    delimiter = next((mark for mark in "\t,;|" if 2 * sum(mark in line for line in filled) >= len(filled)), " ")
+    if delimiter == " ":
+        lines = [line.replace("\t", " ") for line in lines]
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    rows: Rows = {}
     try:
         for row in reader:
             cells = [" ".join(cell.split()) for cell in row]
             while cells and not cells[-1]:
                 cells.pop()
-            if reader.line_num < start and len(cells) > 1 and not cells[0].startswith(("# ", "//")) and cells[0] != "#":
-                header = [cells[0].lstrip("#"), *cells[1:]]
-            elif reader.line_num >= start and cells and not cells[0].startswith(("#", "//")):
+            if re.search(r"[\x00-\x1f\x7f-\x9f]", "".join(cells)):
+                raise source.error("has a control character.", "Use plain, visible labels.", reader.line_num)
+            if cells and not (rows and cells[0].startswith("#")):
                 rows[reader.line_num] = cells
     except csv.Error as error:
         raise source.error(f"cannot be read as a table ({error}).", "Check its quotes.", reader.line_num) from None
-    if not rows:
-        raise source.error("has no rows.", "Check its quotes.")
-    if delimiter == " " and len(header) > max(map(len, rows.values())):  # a title, not headings
-        header = []
-    return header, rows
+    return rows
+
+
+def _split_header(source: Source, rows: Rows) -> tuple[list[str], Rows]:
+    """Titles and headings may stand above the table. A title can hold a number, but is wider than the rows."""
+    widest = max(map(len, list(rows.values())[len(rows) // 2 :]), default=0)
+    numbered = (
+        line for line, row in rows.items() if any(map(_NUMBER.fullmatch, row if len(row) <= widest else row[:1]))
+    )
+    if (start := next(numbered, None)) is None:
+        raise source.error("no line has a codon's number.", _LAYOUT)
+    table = {line: row for line, row in rows.items() if line >= start}
+    above = [[cell.lstrip("#") for cell in row] for line, row in reversed(rows.items()) if line < start]
+    header = next((row for row in above if _key_column(row) is not None), above[0] if above else [])
+    if len(header) < 2 or (len(header) > widest and _key_column(header) is None):
+        header = [""] * max(map(len, table.values()))
+    if len(header) < 2:
+        raise source.error("has only one column.", _LAYOUT, start)
+    return header, table

@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import io
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,7 @@ from jaxbeb.errors import InputError
 from jaxbeb.runtime.memory import require_memory
 
 MAX_BYTES = 2**30
+_GREATEST_PACKING = 400  # gzip shrinks even identical sequences less than 200-fold, and a run of one letter 1,000-fold
 COPIES = 12  # at the peak of reading an alignment
 
 
@@ -29,13 +31,26 @@ class Source:
         return self.text.count("\n", 0, offset) + 1
 
 
+def _unpacked(path: Path, stored: bytes) -> bytes:
+    packed, pieces, size = io.BytesIO(stored), [], 0
+    with gzip.open(packed) as file:
+        while size <= MAX_BYTES and (piece := file.read(2**24)):
+            pieces.append(piece)
+            size += len(piece)
+            if size > 2**26 and size > _GREATEST_PACKING * packed.tell():
+                raise InputError(
+                    f"{path}: unpacks to over {_GREATEST_PACKING} times its size, which no alignment does.",
+                    "Check the file; if it is right, unpack it first.",
+                )
+    return b"".join(pieces)
+
+
 def read_source(path: Path) -> Source:
     try:
         with path.open("rb") as file:
             stored = content = file.read(MAX_BYTES + 1)
         if path.suffix.lower() == ".gz":
-            with gzip.open(path) as unpacked:
-                content = unpacked.read(MAX_BYTES + 1)
+            content = _unpacked(path, stored)
     except (OSError, EOFError, zlib.error) as error:
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"{path}: cannot be read ({reason}).", "Check the path and the file.") from None
