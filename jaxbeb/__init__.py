@@ -10,8 +10,12 @@ from jaxbeb._version import __version__
 from jaxbeb.errors import InputError
 
 if TYPE_CHECKING:
-    from jaxbeb.api.fit import fit, run
+    from jaxbeb.api.experiment import run, run_config
+    from jaxbeb.api.fit import fit
     from jaxbeb.api.likelihood import log_likelihood
+    from jaxbeb.api.output import write_report
+    from jaxbeb.api.simulate import simulate
+    from jaxbeb.api.study import study
     from jaxbeb.config.request import FitRequest
     from jaxbeb.report.summary import summary
     from jaxbeb.results.records import FitResults
@@ -26,12 +30,20 @@ __all__ = [
     "load_results",
     "log_likelihood",
     "run",
+    "run_config",
+    "simulate",
+    "study",
     "summary",
+    "write_report",
 ]
 
 _HOMES = {
     "fit": "api.fit",
-    "run": "api.fit",
+    "run": "api.experiment",
+    "run_config": "api.experiment",
+    "simulate": "api.simulate",
+    "study": "api.study",
+    "write_report": "api.output",
     "log_likelihood": "api.likelihood",
     "FitRequest": "config.request",
     "FitResults": "results.records",

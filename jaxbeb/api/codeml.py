@@ -11,6 +11,7 @@ import numpy as np
 
 from jaxbeb.api.codeml_inputs import DataSet, read_data_sets
 from jaxbeb.api.fit import doubts
+from jaxbeb.api.output import Progress, silent
 from jaxbeb.config.control import Control
 from jaxbeb.config.request import BebLengths, FitRequest
 from jaxbeb.errors import InputError
@@ -24,12 +25,11 @@ if TYPE_CHECKING:
     from jaxbeb.codon.codeml_fits import GivenValues
 
 VALUES_FILE = Path("in.codeml")
-Progress = Callable[[str, float], None]
 
 
 def run_control_file(path: Path, beb_lengths: BebLengths, progress: Progress | None = None) -> Iterator[DataSetResults]:
     """Each alignment's results, once they have been added to the files. Bad input leaves earlier files as they were."""
-    started, report = time.monotonic(), progress or (lambda stage, share: None)
+    started, report = time.monotonic(), progress or silent
     control = read_control(read_source(path))
     request = control.request(beb_lengths)
     data_sets = read_data_sets(control, request)

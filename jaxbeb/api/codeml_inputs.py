@@ -13,11 +13,11 @@ from jaxbeb.config.control_models import select_as_codeml
 from jaxbeb.config.request import FitRequest
 from jaxbeb.config.selection import Selection
 from jaxbeb.data.alignment import Alignment
-from jaxbeb.data.arrays import Flags
+from jaxbeb.data.arrays import Flags, as_ranges
 from jaxbeb.data.genetic_code import find_genetic_code
 from jaxbeb.data.tree import Tree
 from jaxbeb.io import phylip
-from jaxbeb.io.alignment import as_ranges, read_alignment
+from jaxbeb.io.alignment import read_alignment
 from jaxbeb.io.newick import Newick
 from jaxbeb.io.text import Source, read_source
 from jaxbeb.io.tree import NameIndex, find_trees, fitted_to

@@ -1,18 +1,23 @@
 """The analysis of one gene, from files to results."""
 
-import platform
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from itertools import count
 from os import PathLike
-from typing import Unpack
+from pathlib import Path
+from typing import TYPE_CHECKING, Unpack
 
-import numpy as np
-
-from jaxbeb._version import __version__
-from jaxbeb.api.inputs import read_inputs
+from jaxbeb.api.inputs import Inputs, read_inputs
+from jaxbeb.api.output import Progress, open_folder, save, silent, versions
+from jaxbeb.codon.memory import estimated_bytes
 from jaxbeb.config.request import FitOptions, FitRequest
-from jaxbeb.report.tables import TABLES
-from jaxbeb.results.records import Branches, FitResults, ModelFit
-from jaxbeb.results.storage import RESULTS_FILE, OutputFolder, to_json
+from jaxbeb.config.selection import possible_tests
+from jaxbeb.errors import InputError
+from jaxbeb.results.records import SIGNIFICANCE, Bootstrap, Branches, FitResults, ModelFit
+from jaxbeb.results.storage import OutputFolder
+
+if TYPE_CHECKING:
+    from jaxbeb.codon.analysis import Findings
+    from jaxbeb.codon.gene import Gene
 
 _SATURATED_DS = 5.0
 
@@ -25,39 +30,34 @@ def fit(
     The options are those of `jaxbeb fit`, with underscores. Nothing is written unless `out` is given.
     Bad input raises `jaxbeb.InputError`.
     """
-    return run(FitRequest.checked({"alignment": alignment, "tree": tree, **options}))
+    return run_fit(FitRequest.checked({"alignment": alignment, "tree": tree, **options}))
 
 
-def run(request: FitRequest, progress: Callable[[str, float], None] | None = None) -> FitResults:
-    """Carry out a request. `progress` is told each stage, and the share of the work that is done."""
-    progress = progress or (lambda stage, share: None)
+def check_fit(request: FitRequest) -> tuple[Inputs, OutputFolder | None]:
     inputs = read_inputs(request)
-    folder = OutputFolder(request.out, tuple(TABLES), request.overwrite) if request.out else None
-    if folder:
-        folder.check()
+    if request.bootstrap and not possible_tests(inputs.selection.models):
+        raise InputError("--bootstrap needs a test.", "List a model with its null, as in --models M1a,M2a.")
+    return inputs, open_folder(request, "fit", [Path(file.path) for file in inputs.files.values()])
 
+
+def run_fit(request: FitRequest, progress: Progress = silent) -> FitResults:
+    inputs, folder = check_fit(request)
     progress("Starting the engine", 0.0)
     from threadpoolctl import threadpool_limits
 
     from jaxbeb.codon.analysis import analyse
     from jaxbeb.codon.gene import Gene
-    from jaxbeb.runtime.programs import engine_versions
 
     with threadpool_limits(1, "blas"):  # its idle threads spin on the cores that the kernel needs
         gene = Gene(inputs.alignment, inputs.tree, request.codon_freq, request.estimate_freq)
         found = analyse(gene, inputs.selection, request, progress)
-    models = [model.name for model in inputs.selection.models]
+        bootstraps, more = _bootstraps(gene, found, inputs, request, progress) if request.bootstrap else ([], [])
     per_branch = {f"{name} on branch {one.branch}": fit for one in found.each_branch for name, fit in one.fits.items()}
     results = FitResults(
         schema=1,
         analysis="fit",
-        versions={
-            "jaxbeb": __version__,
-            "python": platform.python_version(),
-            "numpy": np.__version__,
-            **engine_versions(),
-        },
-        settings=request.model_dump(mode="json", exclude={"out", "overwrite", "json_only"}) | {"models": models},
+        versions=versions(),
+        settings=request.recorded() | {"models": [model.name for model in inputs.selection.models]},
         inputs=inputs.files,
         sequences=inputs.alignment.names,
         sites=inputs.sites,
@@ -65,12 +65,38 @@ def run(request: FitRequest, progress: Callable[[str, float], None] | None = Non
         fits=found.fits,
         tests=tuple(found.tests),
         each_branch=tuple(found.each_branch),
-        notices=(*inputs.notices, *found.notices, *doubts(found.fits | per_branch)),
+        notices=(*inputs.notices, *found.notices, *doubts(found.fits | per_branch), *more),
+        bootstraps=tuple(bootstraps) or None,
     )
-    if folder:
-        tables = {} if request.json_only else {name: text for name, draw in TABLES.items() if (text := draw(results))}
-        folder.write({RESULTS_FILE: to_json(results), **tables})
+    progress("Writing", 1.0)
+    save(results, folder, request.json_only)
     return results
+
+
+def _bootstraps(
+    gene: "Gene", found: "Findings", inputs: Inputs, request: FitRequest, progress: Progress
+) -> tuple[list[Bootstrap], list[str]]:
+    """Of the tests of positive selection or, if there is none, of all the others."""
+    from jaxbeb.runtime.workers import Workers
+    from jaxbeb.studies.bootstrap import bootstrap
+
+    tests, done = [test for test in found.tests if test.of_selection] or found.tests, count(1)
+
+    def finished() -> None:
+        progress("Bootstrap", next(done) / (2 * request.bootstrap * len(tests)))
+
+    with Workers(
+        estimated_bytes(inputs.alignment.cells.shape, inputs.tree, inputs.selection.models, request)
+    ) as workers:
+        made = [bootstrap(test, gene, found.fits, inputs.selection, request, workers, finished) for test in tests]
+    notices = [
+        f"{lost} bootstrap replicates of {one.null} v {one.alternative} could not be fitted, and were left out."
+        for one in made
+        if (lost := request.bootstrap - len(one.null_statistics))
+    ]
+    if 1 / (1 + request.bootstrap) > SIGNIFICANCE:
+        notices.append("A bootstrap of fewer than 19 replicates cannot reach p = 0.05; use 99 or more.")
+    return made, notices
 
 
 def doubts(fits: Mapping[str, ModelFit]) -> list[str]:

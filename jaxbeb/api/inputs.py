@@ -77,7 +77,7 @@ def read_inputs(request: FitRequest) -> Inputs:
     return Inputs(
         alignment,
         tree,
-        _sites(alignment, reference, positions, numberings),
+        _sites(alignment, tree, reference, positions, numberings),
         {role: InputFile(str(file.path), file.sha256) for role, file in files.items()},
         selection,
         notices + selection.notices,
@@ -123,10 +123,20 @@ def _find_reference(source: Source, wanted: str | None, *spellings: tuple[str, .
 
 
 def _sites(
-    analysed: Alignment, reference: int, positions: Integers, numberings: dict[str, tuple[str | None, ...]]
+    analysed: Alignment, tree: Tree, reference: int, positions: Integers, numberings: dict[str, tuple[str | None, ...]]
 ) -> Sites:
     """`positions` and `numberings` cover every column of the file."""
     kept = analysed.columns - 1
     letters = np.where(positions[kept] > 0, list(analysed.residues(reference)), "-")
     own = {name: tuple(labels[column] for column in kept) for name, labels in numberings.items()}
-    return Sites(analysed.columns, analysed.names[reference], positions[kept], "".join(letters), own or None)
+    below = tree.below(tree.labels > 0)
+    foreground = [row for tip, row in tree.sequence_of_tip(analysed.names).items() if below[tip]]
+    return Sites(
+        column=analysed.columns,
+        reference=analysed.names[reference],
+        position=positions[kept],
+        residue="".join(letters),
+        numberings=own or None,
+        codons=analysed.tallies(),
+        foreground_codons=analysed.tallies(foreground) if foreground else None,
+    )

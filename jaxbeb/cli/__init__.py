@@ -7,8 +7,12 @@ import click
 
 from jaxbeb._version import __version__
 from jaxbeb.cli.codeml import codeml
+from jaxbeb.cli.config import run_config
 from jaxbeb.cli.example import example
 from jaxbeb.cli.fit import fit
+from jaxbeb.cli.report import report
+from jaxbeb.cli.schema import schema
+from jaxbeb.cli.simulate import simulate
 from jaxbeb.errors import InputError
 from jaxbeb.runtime.process import claim_process, leave_process
 
@@ -29,7 +33,11 @@ class _Commands(click.Group):
             raise click.ClickException(str(error)) from None
 
 
-@click.group(cls=_Commands, commands=[fit, codeml, example], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Commands,
+    commands=[fit, codeml, run_config, simulate, report, schema, example],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(__version__, prog_name="jaxbeb")
 def main() -> None:
     """Fast tests for positive selection on protein-coding genes."""

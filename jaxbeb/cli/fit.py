@@ -5,8 +5,7 @@ from typing import Any
 
 import click
 
-from jaxbeb.cli.progress import progress_bar
-from jaxbeb.errors import InputError
+from jaxbeb.cli.common import assignments, output_options, run_and_print
 
 
 @click.command()
@@ -68,9 +67,11 @@ from jaxbeb.errors import InputError
 )
 @click.option("--reference", metavar="NAME", help="Whose residues label the sites.  [default: the first sequence]")
 @click.option("--site-map", metavar="FILE", help="A table of alignment columns and your own numbers for them.")
-@click.option("--out", metavar="DIR", help="Folder for the results.  [default: the alignment's name + -jaxbeb]")
-@click.option("--overwrite", is_flag=True, help="Replace the results that the folder holds.")
-@click.option("--json-only", is_flag=True, help="Write results.json but no tables.")
+@click.option("--bootstrap", metavar="N", help="Also find p-values and power from N simulated alignments.")
+@click.option("--effect-omega", metavar="W", help="The omega at which the bootstrap measures power.  [default: 4]")
+@click.option("--effect-share", metavar="P", help="The share of sites that have it.  [default: 0.05]")
+@click.option("--seed", metavar="N", help="For the bootstrap.  [default: 1]")
+@output_options("the alignment's name + -jaxbeb")
 def fit(**options: Any) -> None:
     """Test one gene for positive selection, and find the selected sites.
 
@@ -79,26 +80,13 @@ def fit(**options: Any) -> None:
     settings = {name: value for name, value in options.items() if value is not None}
     settings.setdefault("out", Path(options["alignment"].removesuffix(".gz")).stem + "-jaxbeb")
     for name, option in (("priors", "--prior"), ("fix", "--fix"), ("start", "--start")):
-        settings[name] = _assignments(option, settings[name])
+        settings[name] = assignments(option, settings[name])
     fit_and_print(settings)
 
 
-def _assignments(option: str, given: tuple[str, ...]) -> dict[str, str]:
-    found: dict[str, str] = {}
-    for text in given:
-        name, equals, value = text.partition("=")
-        if not equals or name in found:
-            raise InputError(f"{option} {text!r} cannot be used.", "Write NAME=VALUE, once for each name.")
-        found[name] = value
-    return found
-
-
 def fit_and_print(settings: dict[str, Any]) -> None:
-    from jaxbeb.api.fit import run
+    from jaxbeb.api.fit import run_fit
     from jaxbeb.config.request import FitRequest
-    from jaxbeb.report.summary import summary
 
     request = FitRequest.checked(settings)
-    with progress_bar() as progress:
-        results = run(request, progress)
-    click.echo(f"{summary(results)}\nThe full results are in {request.out}")
+    run_and_print(run_fit, request, request.out, request.json_only)

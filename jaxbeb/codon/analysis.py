@@ -94,9 +94,8 @@ def _prepare_programs(fitter: Fitter, models: Sequence[CodonModel], se: str) -> 
 def require_possible(optimum: Optimum, request: FitRequest) -> None:
     if np.isfinite(optimum.lnL):
         return
-    likelihood, model = optimum.objective.likelihood, optimum.objective.model
-    gene = likelihood.gene
-    by_site = likelihood.pattern_log_likelihoods(optimum.mixture)[gene.patterns.of_site]
+    gene, model = optimum.objective.likelihood.gene, optimum.objective.model
+    by_site = optimum.by_pattern[gene.patterns.of_site]
     place = f"{request.alignment}: codon {gene.alignment.columns[np.argmin(by_site)]} has probability zero"
     if 0 in model.fixed.values():
         raise InputError(f"{place} under {model.name} with a parameter fixed at 0.", "Fix it above 0.")

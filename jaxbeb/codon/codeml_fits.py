@@ -91,5 +91,5 @@ def _described(fitter: Fitter, optimum: Optimum, sites: int, request: FitRequest
         vector=layout.of(optimum.estimate),
         errors=errors,
         synonymous_sites=fitter.gene.synonymous_sites(optimum.mixture.rates),
-        by_pattern=objective.likelihood.pattern_log_likelihoods(optimum.mixture),
+        by_pattern=optimum.by_pattern,
     )

@@ -1,7 +1,8 @@
 """Turn optima into result records."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -9,14 +10,13 @@ from jaxbeb.codon import empirical_bayes
 from jaxbeb.codon.beta import median_classes
 from jaxbeb.codon.fitting import Fitter, contains
 from jaxbeb.codon.intervals import omega_intervals
-from jaxbeb.codon.objective import LONGEST_BRANCH
 from jaxbeb.codon.optimum import SAME_FIT, Optimum
 from jaxbeb.codon.uncertainty import parameter_estimates
 from jaxbeb.config.request import FitRequest
-from jaxbeb.inference import ratio_tests
-from jaxbeb.models.parameters import Omega
+from jaxbeb.inference import ratio_tests, robustness
+from jaxbeb.models.parameters import LONGEST_BRANCH, Omega
 from jaxbeb.models.priors import Uniform
-from jaxbeb.results.records import ModelFit, RatioTest, SiteClass, SitePosteriors
+from jaxbeb.results.records import MOSTLY_MISSING, SIGNIFICANCE, ModelFit, RatioTest, SiteClass, SitePosteriors
 
 
 def describe(fitter: Fitter, optimum: Optimum, request: FitRequest, in_full: bool = True) -> ModelFit:
@@ -30,6 +30,7 @@ def describe(fitter: Fitter, optimum: Optimum, request: FitRequest, in_full: boo
     free_lengths = estimate.lengths[: objective.n_lengths]
     mean_omegas = mixture.mean_omegas[objective.likelihood.labels]
     ds = gene.synonymous_distances(mixture.rates, estimate.lengths, mean_omegas)
+    neb, beb = site_posteriors(fitter, optimum, request) if in_full else (None, None)
     return ModelFit(
         description=model.description,
         lnL=optimum.lnL,
@@ -50,9 +51,21 @@ def describe(fitter: Fitter, optimum: Optimum, request: FitRequest, in_full: boo
         dS=ds,
         branches_at_zero=int((free_lengths == 0).sum()),
         branches_at_limit=int((free_lengths == LONGEST_BRANCH).sum()),
-        neb=empirical_bayes.naive(optimum) if model.selected and in_full else None,
-        beb=_bayes(fitter, optimum, request) if model.prior and in_full else None,
+        neb=neb,
+        beb=beb,
+        site_lnL=optimum.by_pattern[gene.patterns.of_site] if in_full else None,
+        mutation_frequencies=gene.mutation_frequencies(mixture.rates),
     )
+
+
+def site_posteriors(
+    fitter: Fitter, optimum: Optimum, request: FitRequest
+) -> tuple[SitePosteriors | None, SitePosteriors | None]:
+    """NEB and BEB, for a model that has them."""
+    model = optimum.objective.model
+    return empirical_bayes.naive(optimum) if model.selected else None, _bayes(
+        fitter, optimum, request
+    ) if model.prior else None
 
 
 def _bayes(fitter: Fitter, optimum: Optimum, request: FitRequest) -> SitePosteriors:
@@ -79,7 +92,9 @@ def within_prior(fitter: Fitter, optimum: Optimum) -> Optimum:
     return fitter.fit(replace(model, parameters={**model.parameters, **narrowed}), {}, optimum.estimate)
 
 
-def ratio_tests_of(alternatives: Iterable[str], optima: Mapping[str, Optimum]) -> tuple[list[RatioTest], list[str]]:
+def ratio_tests_of(
+    alternatives: Iterable[str], optima: Mapping[str, Optimum], with_caveats: bool = True
+) -> tuple[list[RatioTest], list[str]]:
     """The tests of these models against their nulls, and a notice for each that fixed values make invalid."""
     tests, notices = [], []
     for name in alternatives:
@@ -96,16 +111,27 @@ def ratio_tests_of(alternatives: Iterable[str], optima: Mapping[str, Optimum]) -
                 )
                 continue
             statistic = 2 * gain if gain > SAME_FIT else 0.0
+            p_value = partial(ratio_tests.p_value, df=df, mixture=nested.test.mixture)
+            doubtful = nested.test.of_selection and p_value(statistic) < SIGNIFICANCE
             tests.append(
                 RatioTest(
                     null=nested.name,
                     alternative=name,
                     statistic=statistic,
                     df=df,
-                    p_value=ratio_tests.p_value(statistic, df, nested.test.mixture),
+                    p_value=p_value(statistic),
                     null_distribution=ratio_tests.distribution_name(df, nested.test.mixture),
                     question=nested.test.question,
                     of_selection=nested.test.of_selection,
+                    caveats=_caveats(null, alternative, p_value) if doubtful and with_caveats else None,
                 )
             )
     return tests, notices
+
+
+def _caveats(null: Optimum, alternative: Optimum, p_value: Callable[[float], float]) -> tuple[str, ...] | None:
+    gene = null.objective.likelihood.gene
+    by_site, alignment = 2 * (alternative.by_pattern - null.by_pattern)[gene.patterns.of_site], gene.alignment
+    gapped = alignment.missing() > MOSTLY_MISSING
+    found = robustness.caveats(by_site, alignment.columns, gapped, lambda s: p_value(s) < SIGNIFICANCE)
+    return tuple(found) or None

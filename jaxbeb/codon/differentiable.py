@@ -12,7 +12,7 @@ from jaxbeb.codon.beta import quantiles
 from jaxbeb.codon.gene import Gene
 from jaxbeb.codon.kernel import Batching
 from jaxbeb.codon.lengths import parsimony_lengths
-from jaxbeb.codon.substitution import generators
+from jaxbeb.codon.substitution import Substitution, generators
 from jaxbeb.data.arrays import Floats
 from jaxbeb.engine import pruning
 from jaxbeb.engine.plan import Plan
@@ -42,6 +42,21 @@ def _median_classes(beta: Beta) -> list[tuple[float, Any]]:
         (1 / beta.classes, omega)
         for omega in quantiles(jnp.array([beta.p, beta.q], float), jnp.array(midpoints(beta.classes)))
     ]
+
+
+def pattern_log_likelihoods(
+    model: CodonModel, values: Mapping[str, Any], rates: Any, lengths: Any, plan: Plan, substitution: Substitution
+) -> jax.Array:
+    """Padded to the plan's capacity."""
+    table = model.table(values, _median_classes)
+    proportions, omegas = jnp.array(table.proportions, float), jnp.array(table.omegas, float)
+    omegas = jnp.pad(omegas, ((0, 0), (0, plan.label_capacity - model.n_labels)))
+    lengths = jnp.pad(jnp.asarray(lengths, float), (0, plan.block_capacity - len(lengths)))
+    matrices_for = partial(generators, substitution, rates, mean_omegas=proportions @ omegas)
+    by_class = jax.vmap(lambda own: _pruned(Chain(*matrices_for(own), lengths), plan))(omegas)
+    # Proportions stay outside the logarithm, so that an empty class keeps its derivative.
+    peaks = jax.lax.stop_gradient(by_class.max(0))
+    return jnp.log(proportions @ jnp.exp(by_class - peaks)) + peaks
 
 
 class LogLikelihood:
@@ -74,14 +89,6 @@ class LogLikelihood:
             raise InputError(
                 f"The likelihood takes {list(self.parameters)} and {len(self.branch_lengths)} branch lengths."
             )
-        table = self._model.table(values, _median_classes)
-        proportions, omegas = jnp.array(table.proportions, float), jnp.array(table.omegas, float)
-        omegas = jnp.pad(omegas, ((0, 0), (0, plan.label_capacity - self._model.n_labels)))
         rates = jnp.array([values[name] for name in gene.rate_parameters], float)
-        lengths = jnp.pad(jnp.asarray(branch_lengths, float), (0, plan.block_capacity - len(self.branch_lengths)))
-        matrices_for = partial(generators, gene.substitution, rates, mean_omegas=proportions @ omegas)
-        by_class = jax.vmap(lambda own: _pruned(Chain(*matrices_for(own), lengths), plan))(omegas)
-        by_class = by_class[:, : len(gene.patterns.counts)]
-        # Proportions stay outside the logarithm, so that an empty class keeps its derivative.
-        peaks = jax.lax.stop_gradient(by_class.max(0))
-        return (jnp.log(proportions @ jnp.exp(by_class - peaks)) + peaks)[gene.patterns.of_site]
+        by_pattern = pattern_log_likelihoods(self._model, values, rates, branch_lengths, plan, gene.substitution)
+        return by_pattern[gene.patterns.of_site]

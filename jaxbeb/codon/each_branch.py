@@ -28,8 +28,11 @@ def fit_each_branch(
         own = fitter.relabelled((np.arange(count) == branch).astype(int))
         optima = own.fit_all(models, known=unlabelled)
         tests, notices = ratio_tests_of(labelled, optima)
-        passed = {test.alternative for test in tests if test.p_value < SIGNIFICANCE}
-        fits = {name: describe(own, optima[name], request, in_full=name in passed) for name in labelled}
+        passed = [test for test in tests if test.p_value < SIGNIFICANCE]
+        alternatives, nulls = {test.alternative for test in passed}, {test.null for test in passed}
+        fits = {name: describe(own, optima[name], request, in_full=name in alternatives) for name in labelled}
+        for name in nulls & set(labelled):  # for each site's share of the statistic
+            fits[name] = replace(fits[name], site_lnL=optima[name].by_pattern[fitter.gene.patterns.of_site])
         finished()
         return BranchTests(branch + 1, fits, tuple(tests)), notices
 

@@ -12,12 +12,12 @@ from jaxbeb.codon.explorer import Explorer
 from jaxbeb.codon.gene import Gene
 from jaxbeb.codon.lengths import parsimony_lengths, rescaled, root_placements, starting_lengths, starts_for_a_wrong_tree
 from jaxbeb.codon.mixture import MixtureLikelihood
-from jaxbeb.codon.objective import LONGEST_BRANCH, Estimate, Objective
+from jaxbeb.codon.objective import Estimate, Objective
 from jaxbeb.codon.optimum import SAME_FIT, Optimum, polish
 from jaxbeb.data.arrays import Integers
 from jaxbeb.models.catalog import M0
 from jaxbeb.models.model import CodonModel, Nested
-from jaxbeb.models.parameters import LENGTH_SCALE, Positive
+from jaxbeb.models.parameters import LENGTH_SCALE, LONGEST_BRANCH, Positive
 from jaxbeb.runtime.threads import side_by_side
 
 RESTARTS = 6  # of a model with an omega for each branch
@@ -58,18 +58,20 @@ class Fitter:
             held = None if model is self._base else self.one_ratio().estimate.lengths
         return Objective(self.likelihood(model), model, held, self._ranges)
 
-    def one_ratio(self) -> Optimum:
+    def one_ratio_starts(self) -> list[Estimate]:
+        values, held = {**self.gene.starting_rates, "omega": 0.4}, self.objective(self._base).held_lengths
+        if self._ranges:
+            values[LENGTH_SCALE] = parsimony_lengths(self.gene).sum() / self.gene.tree.lengths.sum()
+        starts = [Estimate(values, one) for one in (starting_lengths(self.gene) if held is None else [held])]
+        return starts + [Estimate({**values, **self._base.starts}, starts[0].lengths)] * bool(self._base.starts)
+
+    def one_ratio(self, summit: Estimate | None = None) -> Optimum:
+        """`summit` is its optimum, if that has been found in some other way."""
         if not self._one_ratio:
-            objective, values = self.objective(self._base), {**self.gene.starting_rates, "omega": 0.4}
-            held = objective.held_lengths
-            if self._ranges:
-                values[LENGTH_SCALE] = parsimony_lengths(self.gene).sum() / self.gene.tree.lengths.sum()
-            starts = [Estimate(values, one) for one in (starting_lengths(self.gene) if held is None else [held])]
-            if self._base.starts:
-                starts.append(Estimate({**values, **self._base.starts}, starts[0].lengths))
-            optima = side_by_side(partial(polish, objective), starts)
+            objective = self.objective(self._base)
+            optima = side_by_side(partial(polish, objective), [summit] if summit else self.one_ratio_starts())
             best = reduce(Optimum.or_better, optima)
-            for lengths in starts_for_a_wrong_tree(self.gene, best.estimate.lengths) if held is None else ():
+            for lengths in starts_for_a_wrong_tree(self.gene, best.estimate.lengths) if objective.n_lengths else ():
                 best = best.or_better(polish(objective, replace(best.estimate, lengths=lengths), to_beat=best.lnL))
             self._one_ratio = best
         return self._one_ratio
@@ -84,14 +86,19 @@ class Fitter:
         models: Sequence[CodonModel],
         starting: Callable[[CodonModel], None] | None = None,
         known: Fits | None = None,
+        summits: Mapping[str, Estimate] | None = None,
     ) -> dict[str, Optimum]:
-        """Fit the models that are not `known`, simplest first, so that none ends below one that is nested in it."""
+        """Fit the models that are not `known`, simplest first, so that none ends below one that is nested in it.
+
+        A model that has its optimum among the `summits` is not searched.
+        """
         fitted = dict(known or {})
-        ordered = [model for model in _simplest_first(models) if model.name not in fitted]
+        ordered = [model for model in simplest_first(models) if model.name not in fitted]
         for model in ordered:
             if starting:
                 starting(model)
-            fitted[model.name] = self.fit(model, fitted)
+            summit = (summits or {}).get(model.name)
+            fitted[model.name] = polish(self.objective(model), summit) if summit else self.fit(model, fitted)
         for model in reversed(ordered):
             for nested in model.nested:
                 if nested.test and nested.name in fitted:
@@ -105,8 +112,8 @@ class Fitter:
         best = self.one_ratio()
         if model is not self._base:
             objective = self.objective(model)
-            starts = [*near, *(_embedded(nested, fitted, model) for nested in model.nested if nested.name in fitted)]
-            base = starts[0] if near else starts[-1] if starts else _completed(model, best.estimate)
+            starts = [*near, *(embedded(model, fitted[n.name].estimate, n) for n in model.nested if n.name in fitted)]
+            base = starts[0] if near else starts[-1] if starts else embedded(model, best.estimate)
             if model.is_mixture and len(model.space):
                 best = self.explorer().best_fit(objective, fitted, base, [start.values for start in near])
             else:
@@ -120,7 +127,7 @@ class Fitter:
         # In reverse, so that of several equal fits the simplest has the last word.
         for nested in reversed(objective.model.nested):
             if nested.exact and nested.name in fitted and optimum.lnL < fitted[nested.name].lnL + SAME_FIT:
-                start = _embedded(nested, fitted, objective.model)
+                start = embedded(objective.model, fitted[nested.name].estimate, nested)
                 if not np.array_equal(objective.coordinates(start), optimum.point):
                     optimum = polish(objective, start).or_better(optimum)
         return optimum
@@ -153,7 +160,7 @@ class Fitter:
         return reduce(Optimum.or_better, side_by_side(partial(polish, objective, to_beat=first.lnL), starts[1:]), first)
 
 
-def _simplest_first(models: Sequence[CodonModel]) -> list[CodonModel]:
+def simplest_first(models: Sequence[CodonModel]) -> list[CodonModel]:
     waiting, ordered = sorted(models, key=lambda model: (model.n_labels, model.has_beta, len(model.space))), []
     while waiting:
         names = {model.name for model in waiting}
@@ -163,23 +170,21 @@ def _simplest_first(models: Sequence[CodonModel]) -> list[CodonModel]:
     return ordered
 
 
-def _completed(model: CodonModel, estimate: Estimate) -> Estimate:
-    """Parameters that `estimate` lacks get central values; in a model of one class, omegas start from M0's."""
-    fallback = model.central_values
-    if not model.is_mixture and "omega" in estimate.values:
-        fallback = dict.fromkeys(fallback, estimate.values["omega"])
-    return Estimate({**fallback, **estimate.values}, estimate.lengths)
+def embedded(model: CodonModel, simpler: Estimate, nested: Nested | None = None) -> Estimate:
+    """A simpler model's estimate as a point of `model`.
 
-
-def _embedded(nested: Nested, fitted: Fits, model: CodonModel) -> Estimate:
-    null = fitted[nested.name].estimate
-    return _completed(model, Estimate(nested.embed(null.values), null.lengths))
+    Parameters that it lacks get central values; in a model of one class, omegas start from M0's.
+    """
+    values, fallback = nested.embed(simpler.values) if nested else simpler.values, model.central_values
+    if not model.is_mixture and "omega" in values:
+        fallback = dict.fromkeys(fallback, values["omega"])
+    return Estimate({**fallback, **values}, simpler.lengths)
 
 
 def contains(alternative: Optimum, nested: Nested, null: Optimum) -> bool:
     """Whether the null's optimum is a point of the alternative model, which fixed parameters can prevent."""
     objective = alternative.objective
-    start = _embedded(nested, {nested.name: null}, objective.model)
+    start = embedded(objective.model, null.estimate, nested)
     return abs(objective.value(objective.coordinates(start)) - null.lnL) < 1e-5
 
 

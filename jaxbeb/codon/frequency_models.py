@@ -4,14 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxbeb.codon.design import Design
 from jaxbeb.codon.frequencies import Counts, count_frequencies
-from jaxbeb.codon.substitution import Counted, Estimated, Substitution
+from jaxbeb.codon.substitution import Counted, Estimated
 from jaxbeb.data.alignment import Alignment
 from jaxbeb.data.arrays import Floats
 from jaxbeb.data.genetic_code import BASES, CODON_BASES, CODONS
 from jaxbeb.engine.plan import STATES
 from jaxbeb.models.parameters import CODON_RATIO, KAPPA, Positive
 
+_RAREST = 1e-6  # codeml's, for any alignment of under a million codons
 _BASE_RATIO = Positive(1e-4, 999, typical=(0.5, 2))
 
 
@@ -41,11 +43,10 @@ class _Term(NamedTuple):
     codons: Floats  # [64]
 
 
-def frequency_model(alignment: Alignment, name: str, estimate: bool) -> tuple[Substitution, dict[str, Positive]]:
+def frequency_model(alignment: Alignment, name: str, estimate: bool) -> tuple[Estimated, dict[str, Positive]]:
     """The substitution model and its rate parameters. Mutation-selection models always estimate mutation bias."""
     recipe, counts, sense = _RECIPES[name], count_frequencies(alignment), alignment.code.sense
-    letters = np.array(list(alignment.code.amino_acids))
-    synonymous = letters[:, None] == letters
+    synonymous = alignment.code.synonymous
     pooled = counts.by_position.mean(0) if recipe.muse_gaut else counts.bases
     bases = {0: np.ones((3, 4)), 1: np.tile(pooled, (3, 1)), 3: counts.by_position}[recipe.base_tables]
     codons = {"": 1.0 * sense, "codon": counts.codons, "amino acid": synonymous @ counts.codons}[recipe.codon_term]
@@ -73,12 +74,26 @@ def frequency_model(alignment: Alignment, name: str, estimate: bool) -> tuple[Su
         within_amino_acid=np.bool_(recipe.codon_term == "amino acid" and not estimate),
         muse_gaut=np.bool_(recipe.muse_gaut),
         selection=np.bool_(recipe.selection),
-        rarest=np.float64(min(1e-6, 1 / len(alignment.columns))),
+        rarest=np.float64(_RAREST),
     )
-    parameters = dict(zip(terms, kinds, strict=True))
-    if len(terms) > 1:
-        return model, parameters
-    return Counted(model.start, synonymous, *model.frequencies_and_factors(model.start, np)), parameters
+    return model, dict(zip(terms, kinds, strict=True))
+
+
+def given_frequencies(design: Design, kappa: float) -> Counted:
+    mutation = design.mutation_frequencies
+    return Estimated(
+        start=np.array([kappa], float),
+        synonymous=design.code.synonymous,
+        base_weights=np.ones((3, 4)) if mutation is None else mutation,
+        base_design=np.zeros((3, 4, 1)),
+        codon_weights=design.frequencies,
+        codon_design=np.zeros((STATES, 1)),
+        follows_mutation=False,
+        within_amino_acid=False,
+        muse_gaut=mutation is not None,
+        selection=design.selection_on_codons,
+        rarest=_RAREST,
+    ).at_start()
 
 
 def _base_terms(counted: Floats, n_tables: int) -> dict[str, _Term]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jaxbeb.codon.frequency_models import frequency_model
-from jaxbeb.codon.substitution import Substitution, rate_parts
+from jaxbeb.codon.substitution import Estimated, Substitution, rate_parts
 from jaxbeb.data.alignment import UNKNOWN_CELL, Alignment, Patterns, allowed_codons
 from jaxbeb.data.arrays import Floats, Integers
 from jaxbeb.data.tree import Tree
@@ -30,12 +30,18 @@ class Gene:
         return self.alignment.patterns()
 
     @cached_property
-    def _frequency_model(self) -> tuple[Substitution, dict[str, Positive]]:
+    def _frequency_model(self) -> tuple[Estimated, dict[str, Positive]]:
         return frequency_model(self.alignment, self.codon_freq, self.estimate_freq)
 
-    @property
+    @cached_property
     def substitution(self) -> Substitution:
-        return self._frequency_model[0]
+        model, parameters = self._frequency_model
+        return model if len(parameters) > 1 else model.at_start()
+
+    def mutation_frequencies(self, rates: Floats) -> Floats | None:
+        """[3, 4], in the models whose rates follow the new base rather than the new codon."""
+        model = self._frequency_model[0]
+        return model.mutation_frequencies(rates, np) if model.muse_gaut else None
 
     @property
     def rate_parameters(self) -> dict[str, Positive]:

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxbeb.data.arrays import Floats, Integers
+from jaxbeb.data.arrays import Floats, Integers, padded
 from jaxbeb.engine.loops import at, take, write
 from jaxbeb.engine.plan import bucket
 from jaxbeb.runtime.programs import Program, to_device
@@ -71,16 +71,10 @@ def _moments(block: _Block, chunk: _Chunk, weights: jax.Array) -> jax.Array:
 _LOG_LIKELIHOODS, _MOMENTS = Program(_log_likelihoods), Program(_moments)
 
 
-def _padded(array: Any, *shape: int) -> Any:
-    padded = np.zeros(shape, array.dtype)
-    padded[tuple(map(slice, array.shape))] = array
-    return padded
-
-
 def _chunk(proportions: Floats, rows: Integers) -> _Chunk:
     capacity = bucket(rows.shape[1], _CLASSES)
     return _Chunk(
-        np.int32(rows.shape[1]), _padded(proportions, CHUNK, capacity), _padded(rows.astype(np.int32), CHUNK, capacity)
+        np.int32(rows.shape[1]), padded(proportions, CHUNK, capacity), padded(rows.astype(np.int32), CHUNK, capacity)
     )
 
 
@@ -100,9 +94,9 @@ class GridSums:
         scaled, capacity = np.exp(log_likelihoods - peaks), bucket(len(omegas), _ROWS, 4)
         blocks = [
             _Block(
-                _padded(scaled[:, start : start + BLOCK], capacity, BLOCK),
-                _padded(counts[start : start + BLOCK], BLOCK),
-                _padded(omegas, capacity),
+                padded(scaled[:, start : start + BLOCK], capacity, BLOCK),
+                padded(counts[start : start + BLOCK], BLOCK),
+                padded(omegas, capacity),
             )
             for start in range(0, len(counts), BLOCK)
         ]
@@ -116,6 +110,6 @@ class GridSums:
 
     def moments(self, proportions: Floats, rows: Integers, weights: Floats) -> Floats:
         """[classes, 4, patterns]: the weighted sum of each class's posterior times `omega_functions`."""
-        chunk, padded = to_device((_chunk(proportions, rows), _padded(weights, CHUNK)))
-        sums = np.concatenate([np.asarray(_MOMENTS(block, chunk, padded)) for block in self._blocks], -1)
+        chunk, on_device = to_device((_chunk(proportions, rows), padded(weights, CHUNK)))
+        sums = np.concatenate([np.asarray(_MOMENTS(block, chunk, on_device)) for block in self._blocks], -1)
         return sums[: rows.shape[1], :, : self._n_patterns]

@@ -10,7 +10,7 @@ from jaxbeb.models.model import CodonModel
 from jaxbeb.runtime.memory import GIB, memory_limit, require_memory
 from jaxbeb.runtime.threads import available_cores
 
-_BLOCK_BYTES = 8 * TILE * (STATES + 1)
+BLOCK_BYTES = 8 * TILE * (STATES + 1)
 _PROGRAM_BYTES = 1.2 * GIB  # Python, JAX and its compiler
 _BYTES_PER_CELL = 24  # the alignment, its patterns, parsimony, and a plan in which no site repeats
 
@@ -38,17 +38,17 @@ def require_room_for(alignment: Alignment, tree: Tree, models: Sequence[CodonMod
     savings = ["fewer sequences or codons"] + ["no standard errors"] * (request.se != "none")
     savings += ["a smaller --grid-size"] * any(model.prior for model in models) * (request.grid_size > 10)
     require_memory(
-        estimated_bytes(alignment, tree.n_branches, models, request),
+        estimated_bytes(alignment.cells.shape, tree, models, request),
         f"{request.alignment}: fitting {len(alignment.names):,} sequences of {len(alignment.columns):,} codons",
         f"Ask for more memory, or use {' or '.join(savings)}.",
     )
 
 
-def estimated_bytes(alignment: Alignment, n_branches: int, models: Sequence[CodonModel], request: FitRequest) -> float:
-    """On the high side: as if every site had a pattern of its own."""
-    n_cells, n_sites, by_scores = alignment.cells.size, len(alignment.columns), request.se == "scores"
+def estimated_bytes(shape: tuple[int, ...], tree: Tree, models: Sequence[CodonModel], request: FitRequest) -> float:
+    """For an alignment of this shape. On the high side: as if every site had a pattern of its own."""
+    n_cells, n_sites, n_branches, by_scores = shape[0] * shape[1], shape[1], tree.n_branches, request.se == "scores"
     blocks = min(chunk_blocks(n_branches), store_capacity(n_branches + n_cells // TILE + 4 * TILE))
-    one_pass = blocks * _BLOCK_BYTES * (2 if request.se == "none" else 4)
+    one_pass = blocks * BLOCK_BYTES * (2 if request.se == "none" else 4)
     buffers = max(one_pass, min((available_cores() + 6) * one_pass, working_bytes() + kept_bytes()))
     plans = 1 + any(model.n_labels > 1 for model in models) * (available_cores() if request.each_branch else 1)
     with_beb = [model for model in models if model.prior]

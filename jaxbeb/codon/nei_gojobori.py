@@ -41,9 +41,8 @@ def _corrected(differences: Floats) -> Floats:
 @cache
 def _pair_table(code: GeneticCode) -> Floats:
     """[pairs of codons, 5]: synonymous and nonsynonymous sites, the same for changes, and 1."""
-    letters, sense = np.array(list(code.amino_acids)), code.sense
+    alike, sense = code.synonymous, code.sense
     neighbours = ((CODON_BASES[:, None] != CODON_BASES).sum(-1) == 1) & sense
-    alike = letters[:, None] == letters
     sites = np.stack([(neighbours & alike).sum(1), (neighbours & ~alike).sum(1)], 1) / 3
     table = np.zeros((_MISSING + 1, _MISSING + 1, 5))
     for first, second in product(np.flatnonzero(sense).tolist(), repeat=2):

@@ -12,9 +12,7 @@ from jaxbeb.data.arrays import Flags, Floats
 from jaxbeb.inference import jets
 from jaxbeb.inference.jets import Jet
 from jaxbeb.models.model import CodonModel
-from jaxbeb.models.parameters import LENGTH_SCALE, ParameterSpace, Positive, Values
-
-LONGEST_BRANCH = 50.0
+from jaxbeb.models.parameters import LENGTH_SCALE, LONGEST_BRANCH, ParameterSpace, Positive, Values
 
 
 @dataclass(frozen=True, eq=False)

@@ -32,6 +32,11 @@ class Optimum:
     def mixture(self) -> Mixture:
         return self.objective.expand(self.point).mixture
 
+    @cached_property
+    def by_pattern(self) -> Floats:
+        """Log-likelihoods."""
+        return self.objective.likelihood.pattern_log_likelihoods(self.mixture)
+
     def or_better(self, challenger: "Optimum") -> "Optimum":
         return challenger if challenger.lnL > self.lnL + SAME_FIT else self
 

@@ -12,7 +12,7 @@ from jaxbeb.codon.surface import SCALE_RANGE, Surface
 from jaxbeb.data.arrays import Floats
 from jaxbeb.inference.ascent import Curvature, Evaluation, Summit, climb
 from jaxbeb.models.model import Beta, CodonModel
-from jaxbeb.models.parameters import Values
+from jaxbeb.models.parameters import ParameterSpace, Values
 from jaxbeb.models.priors import midpoints
 
 DRAWS = 96  # points screened by their value alone
@@ -35,6 +35,14 @@ def _quick_medians(beta: Beta) -> list[tuple[float, Any]]:
     shapes, which = np.unique(np.atleast_1d(beta.p + 1j * beta.q), return_inverse=True)
     medians = betaincinv(shapes.real, shapes.imag, midpoints(beta.classes)[:, None])
     return [(1 / beta.classes, omegas[which]) for omegas in medians]
+
+
+def with_last_class(space: ParameterSpace, values: Values, omega: float, share: float) -> dict[str, float]:
+    """The last free omega at `omega`, and the last class with `share` of the sites; the others keep their ratios."""
+    rest = sum(values[name] for name in space.free_shares)
+    room = max(1 - share - sum(values[name] for name in space.proportions[:-1] if name not in space.free), 0.0)
+    shares = {name: room * (values[name] / rest if rest else 1 / len(space.free_shares)) for name in space.free_shares}
+    return {**values, space.omegas[-1]: omega, **shares}
 
 
 class Search:
@@ -84,15 +92,9 @@ class Search:
         """The point with its last class put to other uses: at each of a few omegas, with the share that fits best."""
         if not self._space.omegas:
             return []
-        values, name = self._space.settled_values(point), self._space.omegas[-1]
-        shares = self._space.free_shares
-        rest = sum(values[key] for key in shares) or 1.0
-        kind, starts = self._space.free[name], []
+        values, kind, starts = self._space.settled_values(point), self._space.free[self._space.omegas[-1]], []
         for omega in np.unique(np.clip(_NEW_CLASS_OMEGAS, kind.lower, kind.upper)):
-            trials = (
-                values | {name: omega} | {key: values[key] * (1 - share) / rest for key in shares}
-                for share in _NEW_CLASS_SHARES
-            )
+            trials = (with_last_class(self._space, values, omega, share) for share in _NEW_CLASS_SHARES)
             starts += self._best_apart(np.array([self._space.coordinates(trial) for trial in trials]), 1)
         return starts
 

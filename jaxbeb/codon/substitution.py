@@ -48,10 +48,14 @@ class Estimated(NamedTuple):
     selection: Any
     rarest: Any  # the frequency at which an unseen codon's fitness is taken
 
+    def mutation_frequencies(self, rates: Any, xp: Any) -> Any:
+        """[3, 4]"""
+        bases = self.base_weights * xp.exp(self.base_design @ xp.log(xp.maximum(rates, 1e-300)))
+        return bases / bases.sum(1, keepdims=True)
+
     def frequencies_and_factors(self, rates: Any, xp: Any) -> tuple[Any, Any]:
         logs = xp.log(xp.maximum(rates, 1e-300))
-        bases = self.base_weights * xp.exp(self.base_design @ logs)
-        first, second, third = by_position = ((bases / bases.sum(1, keepdims=True))[:, :, None] * _BASE_AT).sum(1)
+        first, second, third = by_position = (self.mutation_frequencies(rates, xp)[:, :, None] * _BASE_AT).sum(1)
         mutation = first * second * third
         seen = xp.where(mutation > 0, mutation, 1.0)
         of_amino_acid = xp.where(self.within_amino_acid, self.synonymous @ seen, 1.0)
@@ -63,6 +67,10 @@ class Estimated(NamedTuple):
         fitness = xp.log(xp.maximum(frequencies, self.rarest) / seen)
         fixation = _fixation(fitness - fitness[:, None], xp) * xp.exp(-fitness)[:, None]
         return frequencies, xp.where(self.muse_gaut, new_base / seen, 1.0) * xp.where(self.selection, fixation, 1.0)
+
+    def at_start(self) -> Counted:
+        """For a model whose only rate parameter is kappa."""
+        return Counted(self.start, self.synonymous, *self.frequencies_and_factors(self.start, np))
 
 
 Substitution = Counted | Estimated

@@ -32,7 +32,7 @@ def select_models(request: FitRequest, labels: Sequence[int]) -> Selection:
         notices.append("The branch-site test needs the labels 0 and 1 alone, so only site models were fitted.")
     models = [known[model] if isinstance(model, str) else model for model in wanted]
     for model in models:
-        _check_labels(request, model, labels)
+        check_labels(str(request.tree or request.alignment), model, labels)
 
     for option, settings in (("--fix", request.fix), ("--start", request.start)):
         for key in settings:
@@ -54,8 +54,8 @@ def select_models(request: FitRequest, labels: Sequence[int]) -> Selection:
     return Selection(adjusted, own[0] if own else M0.fix(**shared), notices)
 
 
-def _check_labels(request: FitRequest, model: CodonModel, labels: Sequence[int]) -> None:
-    place, used = f"{request.tree or request.alignment}: model {model.name}", sorted(set(labels))
+def check_labels(file: str, model: CodonModel, labels: Sequence[int]) -> None:
+    place, used = f"{file}: model {model.name}", sorted(set(labels))
     if model.label_per_branch and len(labels) > MAX_FREE_RATIOS:
         raise InputError(
             f"{place} would have {len(labels)} omegas, past the limit of {MAX_FREE_RATIOS}.",
@@ -76,10 +76,15 @@ def _check_labels(request: FitRequest, model: CodonModel, labels: Sequence[int])
         )
 
 
-def _require_branch_test(models: Sequence[CodonModel]) -> None:
+def possible_tests(models: Sequence[CodonModel]) -> list[tuple[str, CodonModel]]:
+    """(null, alternative), where both are listed and the null has fewer free parameters."""
     free = {model.name: len(model.space) for model in models}
-    nulls = [(model, nested.name) for model in models if model.needs_labels for nested in model.nested if nested.test]
-    if not any(null in free and free[null] < free[model.name] for model, null in nulls):
+    pairs = [(nested.name, model) for model in models for nested in model.nested if nested.test]
+    return [(null, model) for null, model in pairs if null in free and free[null] < free[model.name]]
+
+
+def _require_branch_test(models: Sequence[CodonModel]) -> None:
+    if not any(model.needs_labels for _, model in possible_tests(models)):
         raise InputError(
             "--each-branch needs a model with a foreground, and its null with fewer free parameters.",
             "Use --models A-null,A or M0,branch.",
@@ -107,22 +112,25 @@ def _settings_for(model: CodonModel, settings: Mapping[str, float]) -> dict[str,
     return dict(applying())
 
 
+def check_values(model: CodonModel, values: Mapping[str, float], option: str) -> None:
+    for name, value in values.items():
+        kind = model.parameters.get(name, KAPPA if name == "kappa" else CODON_RATIO)
+        lower = 0.0 if kind.lower <= 1e-4 and name in model.parameters else kind.lower
+        if not lower <= value <= kind.upper:
+            raise InputError(
+                f"{option} {name}={value:g}: out of range.",
+                f"In {model.name} it runs from {lower:g} to {kind.upper:g}.",
+            )
+    if sum(value for name, value in values.items() if isinstance(model.parameters.get(name), Proportion)) > 1 + 1e-12:
+        raise InputError(
+            f"{option.rstrip(':')}: the proportions of {model.name} add up to more than 1.", "Lower one of them."
+        )
+
+
 def _adjusted(model: CodonModel, request: FitRequest) -> CodonModel:
     fixed, starts = _settings_for(model, request.fix), _settings_for(model, request.start)
-    for option, values in (("--fix", fixed), ("--start", starts)):
-        for name, value in values.items():
-            kind = model.parameters.get(name, KAPPA if name == "kappa" else CODON_RATIO)
-            lower = 0.0 if kind.lower <= 1e-4 and name in model.parameters else kind.lower
-            if not lower <= value <= kind.upper:
-                raise InputError(
-                    f"{option} {name}={value:g}: out of range.",
-                    f"In {model.name} it runs from {lower:g} to {kind.upper:g}.",
-                )
-        if (
-            sum(value for name, value in values.items() if isinstance(model.parameters.get(name), Proportion))
-            > 1 + 1e-12
-        ):
-            raise InputError(f"{option}: the proportions of {model.name} add up to more than 1.", "Lower one of them.")
+    check_values(model, fixed, "--fix")
+    check_values(model, starts, "--start")
     shares = model.space.proportions[:-1]
     if shares and sum(fixed.get(name, 0.0) for name in shares) > 1 - 1e-12:  # nothing is left for the others
         fixed = dict.fromkeys(shares, 0.0) | fixed

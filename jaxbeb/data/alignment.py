@@ -1,11 +1,13 @@
 """A codon alignment, with each cell stored as the set of bases allowed at its three positions."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from jaxbeb.data.arrays import Flags, Integers
+from jaxbeb.data.arrays import Flags, Floats, Integers
 from jaxbeb.data.genetic_code import BASES, CODON_BASES, GeneticCode
 
 _MEANINGS = {
@@ -43,6 +45,11 @@ def plain_codons(cells: Integers, code: GeneticCode) -> Integers:
     ]
 
 
+def spelled(cells: Integers) -> list[str]:
+    """In IUPAC letters, with N for any base."""
+    return _SYMBOLS[cells[:, None] >> _SHIFTS & 0xF].view("U3").ravel().tolist()
+
+
 def is_resolved(cells: Integers) -> Flags:
     """Whether each cell is written with three plain bases."""
     return np.bitwise_count(cells) == 3
@@ -76,9 +83,19 @@ class Alignment:
         return Patterns(self.cells[:, first], counts, of_site)
 
     def codons(self, sequence: int) -> list[str]:
-        """One sequence's cells in IUPAC letters, with N for any base."""
-        letters = _SYMBOLS[self.cells[sequence][:, None] >> _SHIFTS & 0xF]
-        return letters.view("U3").ravel().tolist()
+        return spelled(self.cells[sequence])
+
+    def missing(self) -> Floats:
+        """The share of the sequences that say nothing about each site."""
+        return (self.cells == UNKNOWN_CELL).mean(0)
+
+    def tallies(self, sequences: Sequence[int] | slice = slice(None)) -> tuple[str, ...]:
+        """Each site's codons with their counts, commonest first, as in "AAA:5 AAG:1". Unknown ones are left out."""
+        spellings, tallies = spelled(np.arange(UNKNOWN_CELL + 1)), []
+        for column in self.cells[sequences].T.tolist():
+            counts = Counter(column).most_common()
+            tallies.append(" ".join(f"{spellings[cell]}:{count}" for cell, count in counts if cell != UNKNOWN_CELL))
+        return tuple(tallies)
 
     def residues(self, sequence: int) -> str:
         """One sequence's amino acids, with "X" where a cell could be several."""
@@ -88,3 +105,11 @@ class Alignment:
             possible = {self.code.amino_acids[codon] for codon in np.flatnonzero(codons)}
             letters.append(possible.pop() if len(possible) == 1 else "X")
         return "".join(letters[index] for index in which)
+
+
+def masked_like(alignment: Alignment, other: Alignment) -> Alignment:
+    """With every base unknown that is not plain in `other`, which has the same names and length."""
+    bases = np.arange(UNKNOWN_CELL + 1)[:, None] >> _SHIFTS & 0xF
+    unknown = pack_cells(np.where(np.bitwise_count(bases) > 1, 0xF, 0))
+    row_of = {name: row for row, name in enumerate(other.names)}
+    return replace(alignment, cells=alignment.cells | unknown[other.cells[[row_of[name] for name in alignment.names]]])

@@ -1,4 +1,4 @@
-"""Names for the NumPy array types used throughout."""
+"""Names for the NumPy array types used throughout, and two small helpers."""
 
 from typing import Any
 
@@ -8,3 +8,16 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Integers = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
+
+
+def padded(array: NDArray[Any], *shape: int, fill: int = 0) -> NDArray[Any]:
+    """With its leading axes grown to `shape`."""
+    grown = np.full((*shape, *array.shape[len(shape) :]), fill, array.dtype)
+    grown[tuple(map(slice, array.shape))] = array
+    return grown
+
+
+def as_ranges(numbers: Integers) -> str:
+    """Rising numbers, as in "3, 7-9"."""
+    runs = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1)
+    return ", ".join(f"{run[0]}" + f"-{run[-1]}" * (len(run) > 1) for run in runs)

@@ -29,6 +29,12 @@ class GeneticCode:
     def sense(self) -> Flags:
         return np.array([letter != "*" for letter in self.amino_acids])
 
+    @property
+    def synonymous(self) -> Flags:
+        """[64, 64]"""
+        letters = np.array(list(self.amino_acids))
+        return letters[:, None] == letters
+
 
 @cache
 def genetic_codes() -> dict[int, GeneticCode]:

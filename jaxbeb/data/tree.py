@@ -58,6 +58,13 @@ class Tree:
             found[self.parents[node]] |= found[node]
         return found
 
+    def below(self, branches: Flags) -> Flags:
+        """[nodes]: those that descend from any of these branches."""
+        found = np.append(False, branches)
+        for node in range(1, len(found)):
+            found[node] |= found[self.parents[node]]
+        return found
+
     def without_tips(self, unwanted: Collection[int]) -> Self:
         """Drop these tips and the branches that lead only to them. Nodes may be left with one child."""
         keep = self.leading_to([tip for tip in self.tips if tip not in unwanted])
@@ -197,6 +204,17 @@ class Tree:
         return (f" #{label}" if label else "") + (
             "" if np.isnan(length) else ":" + np.format_float_positional(length, trim="0")
         )
+
+
+def random_tree(n_tips: int, mean_length: float, rng: np.random.Generator) -> Tree:
+    """Unrooted: random pairs are joined, and lengths are exponential. The tips are t1, t2 and so on."""
+    parents, free = np.full(2 * n_tips - 1, -1), list(range(n_tips))
+    for node in range(n_tips, len(parents)):
+        parents[[free.pop(rng.integers(len(free))) for _ in range(2)]] = node
+        free.append(node)
+    names = [f"t{tip + 1}" for tip in range(n_tips)] + [""] * (n_tips - 1)
+    tree = Tree.from_parents(parents, names, np.zeros(len(parents))).unrooted()
+    return replace(tree, lengths=rng.exponential(mean_length, tree.n_branches))
 
 
 def quoted(name: str) -> str:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxbeb.data.arrays import Flags, Integers
+from jaxbeb.data.arrays import Flags, Integers, padded
 from jaxbeb.data.tree import Tree
 
 STATES = 64
@@ -123,25 +123,23 @@ def make_plan(
     label_blocks = first_matrix + np.searchsorted(labels[by_label], np.arange(bucket(n_labels, 2, 4) + 1))
     return Plan(
         ambiguities=ambiguities,
-        branch_of_block=_padded(np.append(np.full(first_matrix, capacity - 1), by_label), capacity, capacity - 1),
+        branch_of_block=_indices(np.append(np.full(first_matrix, capacity - 1), by_label), capacity, capacity - 1),
         label_blocks=label_blocks.astype(np.int32),
         n_labels=np.int32(n_labels),
         n_blocks=np.int32(n_blocks),
         n_steps=np.int32(n_steps),
         n_background_steps=np.int32(n_background // width),
         resume=np.int32(0),
-        target=_padded(tiles.first_block + width * np.arange(n_steps), capacity // width, scratch),
-        matrix=_padded(matrix_of_tile, capacity, tiles.identity).reshape(-1, width),
-        sources=_in_steps(_padded(sources, capacity, ONES_ROW), width),
+        target=_indices(tiles.first_block + width * np.arange(n_steps), capacity // width, scratch),
+        matrix=_indices(matrix_of_tile, capacity, tiles.identity).reshape(-1, width),
+        sources=_in_steps(_indices(sources, capacity, ONES_ROW), width),
         n_root_steps=np.int32(n_root_steps),
-        root_sources=_in_steps(_padded(root_rows, capacity * PATTERNS_PER_BLOCK, ONES_ROW), width),
+        root_sources=_in_steps(_indices(root_rows, capacity * PATTERNS_PER_BLOCK, ONES_ROW), width),
     )
 
 
-def _padded(array: Integers, length: int, fill: int) -> Integers:
-    padded = np.full((length, *array.shape[1:]), fill, np.int32)
-    padded[: len(array)] = array
-    return padded
+def _indices(array: Integers, length: int, fill: int) -> Integers:
+    return padded(array.astype(np.int32), length, fill=fill)
 
 
 def _in_steps(rows: Integers, width: int) -> Integers:
@@ -175,7 +173,7 @@ class _Tiles:
         rows[known] = (self.first_block + len(self._sources)) * TILE + which
         count, level = -(-len(distinct) // TILE), max(left.level, right.level) + 1
         factors = np.stack([distinct >> 32, distinct & 0xFFFFFFFF], 1)
-        self._sources.extend(_padded(factors, count * TILE, ONES_ROW).reshape(count, TILE, 2))
+        self._sources.extend(_indices(factors, count * TILE, ONES_ROW).reshape(count, TILE, 2))
         self._matrices += [matrix] * count
         labelled = left.labelled or right.labelled or self._is_labelled(matrix)
         self._stages += [(labelled, level)] * count

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from jaxbeb.data.alignment import BASE_MASKS, UNKNOWN_CELL, Alignment, allowed_codons, is_resolved, pack_cells
-from jaxbeb.data.arrays import Flags, Integers
+from jaxbeb.data.arrays import Flags, Integers, as_ranges
 from jaxbeb.data.genetic_code import NCBI_OF_ICODE, GeneticCode, genetic_codes
 from jaxbeb.io import nexus, phylip
 from jaxbeb.io.sequences import Sequences, check_size, read_clustal, read_fasta, read_mega
@@ -162,9 +162,3 @@ def _describe_stops(
         f"{code.name} genetic code" + (f", one of {internal.sum()} internal stops." if internal.sum() > 1 else "."),
         f" If another genetic code applies, there is no internal stop with {option} {named}." * bool(named),
     )
-
-
-def as_ranges(numbers: Integers) -> str:
-    """Rising numbers, as in "3, 7-9"."""
-    runs = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1)
-    return ", ".join(f"{run[0]}" + f"-{run[-1]}" * (len(run) > 1) for run in runs)

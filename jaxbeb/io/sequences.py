@@ -3,11 +3,10 @@
 import re
 from dataclasses import dataclass, field
 
+from jaxbeb.data.limits import MAX_CODONS, MAX_SEQUENCES
 from jaxbeb.io.text import COPIES, Source
 from jaxbeb.runtime.memory import require_memory
 
-MAX_SEQUENCES = 20_000
-MAX_CODONS = 200_000
 _LAYOUT = str.maketrans("", "", " \t\n\f\v\xa00123456789")
 
 

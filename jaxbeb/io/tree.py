@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -92,6 +92,19 @@ def read_tree(source: Source, sequence_names: Sequence[str], start: int = 0) -> 
         if next(trees, None):
             found.notices.insert(0, f"{source.path} holds more than one tree; the first was used.")
     return found
+
+
+def read_tree_alone(source: Source) -> Tree:
+    """The first tree, with the names that it gives its tips."""
+    if not (first := next(find_trees(source, lambda name: False), None)):
+        raise source.error("holds no tree.", "Write one in Newick or NEXUS.")
+    tree = first[1].tree
+    name, count = Counter(tree.names[tip] for tip in tree.tips).most_common(1)[0]
+    if count > 1:
+        raise source.error(f"the tip {name!r} is a duplicate.", "Give each tip a name of its own.")
+    if hidden := [name for name in tree.names if not name.isprintable()]:
+        raise source.error(f"a tip has the name {hidden[0][:60]!r}.", "Give it a plain, visible name.")
+    return tree
 
 
 def fitted_to(source: Source, read: Newick, index: NameIndex) -> ReadTree:

@@ -1,10 +1,11 @@
 """Catch mistakes in a model, a user's own or one with their settings, before any fitting."""
 
 import math
+from collections.abc import Mapping
 
 from jaxbeb.errors import InputError
 from jaxbeb.models.model import Beta, CodonModel
-from jaxbeb.models.parameters import Proportion
+from jaxbeb.models.parameters import KAPPA, Proportion
 from jaxbeb.models.priors import Prior, Uniform
 
 
@@ -30,13 +31,17 @@ def check_model(model: CodonModel) -> None:
         raise refuse(
             f"its prior covers {covered}.", f"BEB needs `selected`, and a prior on each of {list(model.space.free)}."
         )
-    for key, prior in model.prior.items():
+    check_priors(model, model.prior)
+
+
+def check_priors(model: CodonModel, priors: Mapping[str, Prior]) -> None:
+    for key, prior in priors.items():
         if problem := _prior_problem(model, key.split(","), prior):
-            raise refuse(f"{key} cannot have the prior {prior}.", problem)
+            raise InputError(f"Model {model.name}: {key} cannot have the prior {prior}.", problem)
 
 
 def _prior_problem(model: CodonModel, names: list[str], prior: Prior) -> str | None:
-    kind = model.parameters[names[0]]
+    kind = model.parameters.get(names[0], KAPPA)
     if isinstance(kind, Proportion) and names != model.space.proportions[:-1]:
         return "The proportions need one joint prior, under the key 'p0,p1'."
     if prior.dimensions != len(names):

@@ -113,4 +113,6 @@ def parse_prior(text: str) -> Prior:
             return Uniform(*numbers)
         if family == "dirichlet" or (family == "beta" and len(numbers) == 2):
             return Dirichlet(*numbers)
-    raise ValueError(f"{text!r} is not a prior; write uniform(LOW,HIGH), beta(A,B) or dirichlet(A,B,C)")
+    raise ValueError(
+        f"{text!r:.60} is not a prior; write 'uniform(LOW,HIGH)', 'beta(A,B)' or 'dirichlet(A,B,C)', in quotes"
+    )

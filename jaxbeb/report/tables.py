@@ -1,34 +1,59 @@
-"""The TSV tables of an output folder."""
+"""The tables of an output folder, as TSV text or data frames."""
 
 import csv
 import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import attrgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from jaxbeb.data.arrays import as_ranges
+from jaxbeb.errors import InputError
+from jaxbeb.report import wording
 from jaxbeb.results.records import FitResults, ModelFit, SitePosteriors
+from jaxbeb.results.studies import Cell, SimulationResults, StudyResults, SweepResults
+
+if TYPE_CHECKING:
+    import pandas
+
+
+class Table(NamedTuple):
+    header: Sequence[str]
+    rows: Iterable[Sequence[Any]]
 
 
 def _cell(value: Any) -> str:
-    if value is None:
+    if value is None or value != value:
         return "NA"
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, str):
         # A spreadsheet would run text such as =1+1 as a formula.
-        return "'" + value if len(value) > 1 and value[0] in "=+-@" else value
+        return "'" + value if len(value) > 1 and value.lstrip()[:1] in tuple("=+-@") else value
     return f"{value:.12g}" if isinstance(value, int | np.integer) or abs(value) >= 100 else f"{value:.6g}"
 
 
-def _tsv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+def tsv(table: Table) -> str:
     """Nothing at all if there are no rows."""
     text = io.StringIO()
     writer = csv.writer(text, delimiter="\t", lineterminator="\n")
-    cells = [list(map(_cell, row)) for row in rows]
-    writer.writerows([list(map(_cell, header)), *cells] if cells else [])
-    return text.getvalue()
+    writer.writerow(map(_cell, table.header))
+    heading = text.tell()
+    writer.writerows(map(_cell, row) for row in table.rows)
+    return text.getvalue() if text.tell() > heading else ""
+
+
+def data_frame(results: Any, name: str) -> "pandas.DataFrame":
+    tables = TABLES[results.analysis]
+    if name not in tables:
+        raise InputError(f"There is no table {name!r}.", f"Choose from {', '.join(tables)}.")
+    try:
+        import pandas
+    except ImportError:
+        raise ImportError("Data frames need pandas: pip install pandas") from None
+    header, rows = tables[name](results)
+    return pandas.DataFrame(list(rows), columns=list(header))
 
 
 def _fits(results: FitResults) -> Iterator[tuple[str, ModelFit]]:
@@ -45,8 +70,8 @@ def _posteriors(results: FitResults) -> Iterator[tuple[str, str, SitePosteriors]
                 yield name, method, posteriors
 
 
-def models_table(results: FitResults) -> str:
-    return _tsv(
+def models_table(results: FitResults) -> Table:
+    return Table(
         ("model", "lnL", "n_parameters", "tree_length", "converged", "on_bound"),
         (
             (name, fit.lnL, fit.n_parameters, fit.tree_length, fit.converged, ",".join(fit.on_bound) or None)
@@ -55,8 +80,8 @@ def models_table(results: FitResults) -> str:
     )
 
 
-def parameters_table(results: FitResults) -> str:
-    return _tsv(
+def parameters_table(results: FitResults) -> Table:
+    return Table(
         ("model", "parameter", "estimate", "se", "no_se_reason", "lower_95", "upper_95"),
         (
             (
@@ -77,12 +102,12 @@ def parameters_table(results: FitResults) -> str:
 _TEST_FIELDS = ("null", "alternative", "statistic", "df", "p_value", "null_distribution")
 
 
-def tests_table(results: FitResults) -> str:
-    return _tsv(_TEST_FIELDS, map(attrgetter(*_TEST_FIELDS), results.tests))
+def tests_table(results: FitResults) -> Table:
+    return Table(_TEST_FIELDS, map(attrgetter(*_TEST_FIELDS), results.tests))
 
 
-def each_branch_table(results: FitResults) -> str:
-    return _tsv(
+def each_branch_table(results: FitResults) -> Table:
+    return Table(
         ("branch", "tips", *_TEST_FIELDS, "p_holm"),
         (
             (one.branch, results.branches.names[one.branch - 1], *attrgetter(*_TEST_FIELDS)(test), test.p_holm)
@@ -92,9 +117,9 @@ def each_branch_table(results: FitResults) -> str:
     )
 
 
-def branches_table(results: FitResults) -> str:
+def branches_table(results: FitResults) -> Table:
     branches = results.branches
-    return _tsv(
+    return Table(
         ("model", "branch", "tips", "label", "length", "omega", "dN", "dS"),
         (
             (model, number, *row)
@@ -109,7 +134,7 @@ def branches_table(results: FitResults) -> str:
     )
 
 
-def sites_table(results: FitResults) -> str:
+def sites_table(results: FitResults) -> Table:
     sites = results.sites
     columns: dict[str, Iterable[Any]] = {
         "column": sites.column.tolist(),
@@ -122,11 +147,11 @@ def sites_table(results: FitResults) -> str:
         for field in ("p_positive", "p_divergent", "mean_omega", "sd_omega"):
             if (values := getattr(posteriors, field)) is not None:
                 columns[f"{model}_{method}_{field}"] = values.tolist()
-    return _tsv(list(columns), zip(*columns.values(), strict=True))
+    return Table(list(columns), zip(*columns.values(), strict=True))
 
 
-def grid_table(results: FitResults) -> str:
-    return _tsv(
+def grid_table(results: FitResults) -> Table:
+    return Table(
         ("model", "parameter", "value", "second_value", "prior", "posterior"),
         (
             (model, name, *[*np.atleast_1d(value), None][:2], prior, posterior)
@@ -137,12 +162,107 @@ def grid_table(results: FitResults) -> str:
     )
 
 
-TABLES: dict[str, Callable[[FitResults], str]] = {
-    "models.tsv": models_table,
-    "parameters.tsv": parameters_table,
-    "tests.tsv": tests_table,
-    "each_branch.tsv": each_branch_table,
-    "branches.tsv": branches_table,
-    "sites.tsv": sites_table,
-    "grid.tsv": grid_table,
+def bootstrap_table(results: FitResults) -> Table:
+    fields = "null", "alternative", "p_value", "size", "power", "chi_square_power"
+    return Table(
+        (*fields, "replicates", "effect"),
+        (
+            (*attrgetter(*fields)(one), len(one.null_statistics), wording.effect(results, one))
+            for one in results.bootstraps or ()
+        ),
+    )
+
+
+def _called_sites(results: FitResults) -> Table:
+    rows = []
+    for model, method, found in _posteriors(results):
+        probabilities = np.asarray(found.p_divergent if found.p_positive is None else found.p_positive)
+        called = results.sites.column[probabilities > wording.CONFIDENT]
+        rows.append((model, method, as_ranges(called) if len(called) else None, len(called)))
+    return Table(("model", "method", "columns_above_0.95", "count"), rows)
+
+
+def _true_sites(results: SimulationResults) -> Table:
+    n_labels = len(results.genes[0].classes[0].omegas)
+    shown = range(n_labels if n_labels <= 20 else 0)  # with one for each branch, they are among the parameters
+    return Table(
+        ("file", "column", "class", *(f"omega_label{label}" if n_labels > 1 else "omega" for label in shown)),
+        (
+            (gene.file, column, gene.classes[index].name, *gene.classes[index].omegas[: len(shown)].tolist())
+            for gene in results.genes
+            for column, index in enumerate(gene.class_of_site.tolist(), start=1)
+        ),
+    )
+
+
+def _true_parameters(results: SimulationResults) -> Table:
+    rows = ((gene.file, *pair) for gene in results.genes for pair in gene.parameters.items())
+    return Table(("file", "parameter", "value"), rows)
+
+
+def _with_errors(names: Sequence[str]) -> list[str]:
+    return [f"{name}{suffix}" for name in names for suffix in ("", "_se")]
+
+
+def _study_tests(results: StudyResults) -> Table:
+    rows = ((one.null, one.alternative, one.significant.value, one.significant.se) for one in results.tests)
+    return Table(("null", "alternative", *_with_errors(["significant"])), rows)
+
+
+def _study_sites(results: StudyResults) -> Table:
+    names, rates = ("model", "method", "after_test_against"), ("power", "false_positive_rate", "accuracy")
+    fields = attrgetter(*names, *(f"{rate}.{part}" for rate in rates for part in ("value", "se")))
+    return Table((*names, *_with_errors(rates)), map(fields, results.sites))
+
+
+def _study_curves(results: StudyResults) -> Table:
+    rates = "binned_accuracy", "accuracy", "power", "false_positive_rate"
+    columns = attrgetter(
+        "cutoffs", "sites_in_bin", "mean_in_bin", *(f"{r}.{p}" for r in rates for p in ("value", "se"))
+    )
+    return Table(
+        ("model", "method", "cutoff", "sites_in_bin", "mean_in_bin", *_with_errors(rates)),
+        ((one.model, one.method, *row) for one in results.curves for row in zip(*columns(one), strict=True)),
+    )
+
+
+def _study_estimates(results: StudyResults) -> Table:
+    fields = "model", "parameter", "mean_truth", "median_error", "lower_error", "upper_error"
+    return Table(fields, map(attrgetter(*fields), results.estimates))
+
+
+def _across_runs(name: str) -> Callable[[SweepResults], Table]:
+    def table(results: SweepResults) -> Table:
+        rows = [(run, row) for run in results.runs for row in run.tables.get(name, ())]
+        header = (*results.runs[0].case, "folder", *(rows[0][1] if rows else ()))
+        return Table(header, ((*run.case.values(), run.folder, *row.values()) for run, row in rows))
+
+    return table
+
+
+_COMPARED: dict[str, dict[str, Callable[[Any], Table]]] = {
+    "fit": {"models": models_table, "tests": tests_table, "sites": _called_sites},
+    "simulate": {},
+    "study": {"tests": _study_tests, "sites": _study_sites},
 }
+TABLES: dict[str, dict[str, Callable[[Any], Table]]] = {
+    "fit": {
+        "models": models_table,
+        "parameters": parameters_table,
+        "tests": tests_table,
+        "each_branch": each_branch_table,
+        "branches": branches_table,
+        "sites": sites_table,
+        "grid": grid_table,
+        "bootstrap": bootstrap_table,
+    },
+    "simulate": {"true_sites": _true_sites, "true_parameters": _true_parameters},
+    "study": {"tests": _study_tests, "sites": _study_sites, "curves": _study_curves, "estimates": _study_estimates},
+    "sweep": {name: _across_runs(name) for name in _COMPARED["fit"]},
+}
+
+
+def compared_rows(results: Any) -> dict[str, tuple[dict[str, Cell], ...]]:
+    """What a sweep sets side by side."""
+    tables = {name: draw(results) for name, draw in _COMPARED[results.analysis].items()}
+    return {name: tuple(dict(zip(header, row, strict=True)) for row in rows) for name, (header, rows) in tables.items()}

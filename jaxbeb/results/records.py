@@ -1,13 +1,16 @@
 """What an analysis finds. These records are the schema of results.json; docs/results.md describes each field."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 import numpy as np
 from pydantic import Field, GetPydanticSchema
 from pydantic_core import core_schema
 
 from jaxbeb.data import arrays
+
+if TYPE_CHECKING:
+    import pandas
 
 
 def _as_lists(dtype: type) -> GetPydanticSchema:
@@ -23,6 +26,7 @@ Integers = Annotated[arrays.Integers, _as_lists(int)]
 
 
 SIGNIFICANCE = 0.05
+MOSTLY_MISSING = 0.5  # the share of sequences above which a column counts as gapped
 T = TypeVar("T")
 IfAny = Annotated[
     T | None, Field(exclude_if=lambda value: value is None)
@@ -98,6 +102,8 @@ class ModelFit:
     branches_at_limit: int
     neb: SitePosteriors | None
     beb: SitePosteriors | None
+    site_lnL: IfAny[Floats] = None
+    mutation_frequencies: IfAny[Floats] = None  # [3, 4], in the MG and FMutSel models
 
 
 @dataclass(frozen=True)
@@ -111,6 +117,20 @@ class RatioTest:
     question: str
     of_selection: bool
     p_holm: IfAny[float] = None
+    caveats: IfAny[tuple[str, ...]] = None  # each completes "The result ..."
+
+
+@dataclass(frozen=True, eq=False)
+class Bootstrap:
+    null: str
+    alternative: str
+    p_value: float
+    null_statistics: Floats
+    size: float | None  # how often the chi-square test passed under the null
+    effect: dict[str, float] | None  # the alternative's parameters at which power was measured
+    effect_statistics: Floats
+    power: float | None  # of the bootstrap test
+    chi_square_power: float | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,10 +159,32 @@ class Sites:
     position: Integers  # its number in the reference sequence; 0 where that has a gap
     residue: str  # one letter per site
     numberings: IfAny[dict[str, tuple[str | None, ...]]] = None  # the user's, from a site map
+    codons: IfAny[tuple[str, ...]] = None  # with their counts, as in "AAA:5 AAG:1"
+    foreground_codons: IfAny[tuple[str, ...]] = None  # the same for the tips below labelled branches
 
 
-@dataclass(frozen=True, eq=False)
-class FitResults:
+class Results:
+    """How the results of any analysis show themselves. The drawing is `jaxbeb.report`'s, loaded only when asked for."""
+
+    def __repr__(self) -> str:
+        from jaxbeb.report.summary import summary
+
+        return summary(self)
+
+    def _repr_html_(self) -> str:
+        from jaxbeb.report.html import notebook_html
+
+        return notebook_html(self)
+
+    def to_frame(self, table: str) -> "pandas.DataFrame":
+        """One of the tables that an output folder holds, by its name without .tsv. It needs pandas."""
+        from jaxbeb.report.tables import data_frame
+
+        return data_frame(self, table)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FitResults(Results):
     schema: Literal[1]
     analysis: Literal["fit"]
     versions: dict[str, str]
@@ -155,3 +197,4 @@ class FitResults:
     tests: tuple[RatioTest, ...]
     each_branch: tuple[BranchTests, ...]
     notices: tuple[str, ...]
+    bootstraps: IfAny[tuple[Bootstrap, ...]] = None

@@ -1,5 +1,6 @@
 """How much memory this process may use."""
 
+import os
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -9,12 +10,14 @@ import psutil
 from jaxbeb.errors import InputError
 
 GIB = 2**30
+MEMORY_VARIABLE = "JAXBEB_MEMORY"  # in bytes
 
 
 @cache
 def memory_limit() -> int:
     """The machine's memory or, if less, what a scheduler or container allows through a control group."""
     limits = [psutil.virtual_memory().total]
+    limits += [int(asked)] if (asked := os.environ.get(MEMORY_VARIABLE, "")).isdecimal() else []
     with suppress(OSError):
         for line in Path("/proc/self/cgroup").read_text().splitlines():
             _, controllers, group = line.split(":", 2)

@@ -85,5 +85,10 @@ def on_accelerator() -> bool:
     return bool(jax.default_backend() != "cpu")
 
 
+def device_bytes() -> int | None:
+    """An accelerator's memory."""
+    return (jax.devices()[0].memory_stats() or {}).get("bytes_limit") if on_accelerator() else None
+
+
 def engine_versions() -> dict[str, str]:
     return {"jax": jax.__version__, "jaxlib": jaxlib.version.__version__, "device": jax.devices()[0].device_kind}

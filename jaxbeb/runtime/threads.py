@@ -10,11 +10,14 @@ from typing import TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+CORES_VARIABLE = "JAXBEB_CORES"
 _POOL_NAME = "jaxbeb-worker"
 
 
 def available_cores() -> int:
     """The cores this process may use, which on a cluster is fewer than the node has."""
+    if (asked := os.environ.get(CORES_VARIABLE, "")).isdecimal() and int(asked):
+        return int(asked)
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -23,17 +26,21 @@ def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(available_cores(), thread_name_prefix=_POOL_NAME)
 
 
+def _must_run_in_place() -> bool:
+    return available_cores() == 1 or threading.current_thread().name.startswith(_POOL_NAME)
+
+
 def side_by_side(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Map in order, on every core. Within such a map it runs in place, or the pool could wait on itself."""
     listed = list(items)
-    if len(listed) < 2 or threading.current_thread().name.startswith(_POOL_NAME):
+    if len(listed) < 2 or _must_run_in_place():
         return [function(item) for item in listed]
     return list(_pool().map(function, listed))
 
 
 def concurrently(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Map functions that themselves call `side_by_side`, so that one's Python overlaps another's kernels."""
-    if threading.current_thread().name.startswith(_POOL_NAME):
+    if _must_run_in_place():
         return [function(item) for item in items]
     with ThreadPoolExecutor(2, thread_name_prefix="jaxbeb-driver") as drivers:
         return list(drivers.map(function, items))

@@ -1,0 +1,116 @@
+"""Run any request, or a config file."""
+
+import glob
+from collections.abc import Callable, Mapping
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any, overload
+
+from jaxbeb.api.fit import check_fit, run_fit
+from jaxbeb.api.output import Progress, open_folder, save, silent, versions
+from jaxbeb.api.simulate import check_simulation, run_simulation
+from jaxbeb.api.study import check_study, run_study
+from jaxbeb.config.base import Request
+from jaxbeb.config.experiment import Document, Experiment, plan_experiment, with_input_paths
+from jaxbeb.config.request import FitRequest
+from jaxbeb.config.simulation import SimulateRequest, StudyRequest
+from jaxbeb.errors import InputError
+from jaxbeb.io.config_file import read_config
+from jaxbeb.io.text import read_source
+from jaxbeb.report.tables import compared_rows
+from jaxbeb.results.records import FitResults
+from jaxbeb.results.storage import RESULTS_FILE, AnyResults, load_results
+from jaxbeb.results.studies import SweepResults, SweepRun
+
+_STEPS: dict[type[Request], tuple[Callable[..., object], Callable[..., AnyResults]]] = {
+    FitRequest: (check_fit, run_fit),
+    SimulateRequest: (check_simulation, run_simulation),
+    StudyRequest: (check_study, run_study),
+}
+
+
+@overload
+def run(request: FitRequest, progress: Progress | None = None) -> FitResults: ...
+@overload
+def run(request: Request, progress: Progress | None = None) -> AnyResults: ...
+def run(request: Request, progress: Progress | None = None) -> AnyResults:
+    """Carry out a request. `progress` is told each stage, and the share of the work that is done."""
+    return next(steps[1] for kind, steps in _STEPS.items() if isinstance(request, kind))(request, progress or silent)
+
+
+def run_config(path: str | PathLike[str], progress: Progress | None = None, **overrides: Any) -> Any:
+    """Run a config file. The keywords replace its settings; paths among them are relative to the working directory."""
+    return run_experiment(read_experiment(Path(path), overrides), progress or silent)
+
+
+def read_experiment(path: Path, overrides: Mapping[str, Any], default_out: Path | None = None) -> Experiment:
+    document = read_config(read_source(path))
+    given = {key: str(value) if isinstance(value, PathLike) else value for key, value in overrides.items()}
+    written = {key: document.settings.pop(key, None) for key in ("data", "out")}
+    for key, value in written.items():
+        if isinstance(value, list | dict):
+            document.complain((key,), "should be the name of one folder.")
+    beside = {key: path.parent / Path(str(value)).expanduser() for key, value in written.items() if value is not None}
+    data = Path(given.pop("data")) if "data" in given else beside.get("data")
+    document.settings = with_input_paths(document.settings, partial(_located, document, data))
+    document.settings["out"] = beside.get("out", default_out)
+    for key, value in with_input_paths(given, Path).items():
+        document.set(key, value)
+        if isinstance(document.settings.get("sweep"), dict):  # a setting that is given is no longer swept
+            document.settings["sweep"].pop(key, None)
+    return plan_experiment(document)
+
+
+def _located(document: Document, data: Path | None, name: str) -> Path:
+    """Beside the config file or else, given a data folder, in it or up to two folders below it."""
+    path = document.path.parent / Path(name).expanduser()
+    if not data or path.exists() or Path(name).is_absolute():
+        return path
+    for depth in range(3):
+        found = sorted(data.glob("*/" * depth + glob.escape(name)))
+        if len(found) > 1:
+            document.complain(("data",), f"{name} could be {found[0]} or {found[1]}; write its folder too.")
+        if found:
+            return found[0]
+    document.complain(("data",), f"{name} is not in {data}; name the folder that holds it with --data.")
+    return path
+
+
+def run_experiment(experiment: Experiment, progress: Progress) -> AnyResults:
+    if not experiment.sweep:
+        return run(experiment.runs[0].request, progress)
+    output, notices = experiment.output, []
+    requests = [
+        one.request.model_copy(update={"out": output.out and output.out / one.folder}) for one in experiment.runs
+    ]
+    for one, request in zip(experiment.runs, requests, strict=True):
+        try:
+            _STEPS[type(request)][0](request)
+        except InputError as error:
+            raise InputError(f"In the case {', '.join(one.case.values()):.200}: {error.message}", error.hint) from None
+    folder = open_folder(output.model_copy(update={"overwrite": output.overwrite or _resumes(experiment)}), "sweep")
+
+    found = []
+    for index, (one, request) in enumerate(zip(experiment.runs, requests, strict=True)):
+        found.append(run(request, partial(_within, progress, index, len(requests))))
+        notices += [f"{', '.join(one.case.values())}: {notice}" for notice in found[-1].notices]
+    runs = (SweepRun(one.case, one.folder, compared_rows(own)) for one, own in zip(experiment.runs, found, strict=True))
+    results = SweepResults(1, "sweep", versions(), experiment.sweep, tuple(runs), tuple(notices), tuple(found))
+    save(results, folder, output.json_only)
+    return results
+
+
+def _within(progress: Progress, index: int, count: int, stage: str, share: float) -> None:
+    progress(f"Case {index + 1} of {count}", (index + share) / count)
+
+
+def _resumes(experiment: Experiment) -> bool:
+    """Whether the folder's results are those of a sweep of these same studies, which are checked one by one."""
+    out = experiment.output.out
+    if not (out and (out / RESULTS_FILE).is_file() and isinstance(experiment.runs[0].request, StudyRequest)):
+        return False
+    stored = load_results(out)
+    return isinstance(stored, SweepResults) and {one.folder for one in stored.runs} <= {
+        one.folder for one in experiment.runs
+    }

@@ -1,0 +1,126 @@
+"""A simulation study, from settings to scores."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxbeb.api.design import read_design
+from jaxbeb.api.output import Progress, config_file, open_folder, save, silent, versions
+from jaxbeb.codon.design import Design
+from jaxbeb.codon.memory import estimated_bytes
+from jaxbeb.config.request import FitRequest
+from jaxbeb.config.selection import select_models
+from jaxbeb.config.simulation import StudyRequest
+from jaxbeb.errors import InputError
+from jaxbeb.results.checkpoints import Checkpoints
+from jaxbeb.results.storage import OutputFolder, write_whole
+from jaxbeb.results.studies import Replicate, StudyResults
+from jaxbeb.runtime.memory import require_memory
+from jaxbeb.runtime.workers import Workers
+from jaxbeb.studies import scoring
+from jaxbeb.studies.job import Job
+
+
+class _Checked(NamedTuple):
+    job: Job
+    bytes_each: float
+    folder: OutputFolder | None
+    checkpoints: Checkpoints | None
+    resumes: bool
+    notices: list[str]
+
+
+def study(**settings: Any) -> StudyResults:
+    """Simulate, fit and score replicates. The keywords are a study's settings, with dicts for `simulate` and `fit`."""
+    return run_study(StudyRequest.checked(settings))
+
+
+def check_study(request: StudyRequest) -> _Checked:
+    read = read_design(request.simulate, request.seed)
+    design, tree = read.design, read.design.tree.unrooted()
+    fit = FitRequest.checked({**dict(request.fit), "alignment": "a replicate", "tree": "the tree", "se": "none"})
+    if fit.branch_lengths == "proportional" and not tree.lengths.any():
+        raise InputError("fit.branch_lengths: every branch has length 0.", "Give lengths that can be scaled.")
+    selection = select_models(fit, tree.labels.tolist())
+    job = Job(design, (request.seed,), tree, fit, selection, with_sites=True)
+    each = estimated_bytes((len(tree.tips), design.n_codons), tree, selection.models, fit)
+    scores = request.replicates * design.n_codons * (64 + 16 * len(selection.models))
+    require_memory(each + scores, "The study", "Use fewer replicates, sequences or codons.")
+    checkpoints = Checkpoints(request.out, _identity(request, job)) if request.out else None
+    resumes = bool(checkpoints and not request.overwrite and checkpoints.can_resume())
+    folder = open_folder(request.model_copy(update={"overwrite": request.overwrite or resumes}), "study", read.files)
+    return _Checked(job, each, folder, checkpoints, resumes, read.notices + selection.notices)
+
+
+def _identity(request: StudyRequest, job: Job) -> dict[str, Any]:
+    """What decides a replicate: the files' contents rather than their paths, and neither the count nor the scoring."""
+    design: Design = job.design
+    fit = request.fit.model_dump(mode="json") | {"models": [model.name for model in job.selection.models]}
+    mutation = design.mutation_frequencies
+    simulate = {
+        "tree": hashlib.sha256(job.design.tree.newick().encode()).hexdigest(),
+        "codons": design.n_codons,
+        "genetic_code": design.code.number,
+        "model": design.model.name,
+        "classes": None if design.model.parameters else design.model.rows({}),
+        "parameters": dict(design.values),
+        "priors": {key: str(prior) for key, prior in design.priors.items()},
+        "frequencies": np.round(np.append(design.frequencies, [] if mutation is None else mutation), 12).tolist(),
+    }
+    parts = {"simulate": simulate, "fit": fit}
+    return {"seed": request.seed} | {
+        f"{part}.{key}": value for part, own in parts.items() for key, value in own.items()
+    }
+
+
+def run_study(request: StudyRequest, progress: Progress = silent) -> StudyResults:
+    job, bytes_each, folder, checkpoints, resumes, notices = check_study(request)
+    done = {one.number: one for one in checkpoints.load(request.replicates)} if checkpoints and resumes else {}
+    if folder and checkpoints and not resumes:
+        for path in folder.held():  # results that were to be replaced must not pass for this study's meanwhile
+            path.unlink()
+        checkpoints.start_afresh()
+    if folder and not request.json_only:
+        write_whole(folder.path, [config_file(folder, "study", request.recorded())])
+
+    progress("Starting the engine", len(done) / request.replicates)
+    from threadpoolctl import threadpool_limits
+
+    from jaxbeb.studies.runner import run_replicates
+
+    missing = [number for number in range(1, request.replicates + 1) if number not in done]
+    with threadpool_limits(1, "blas"), Workers(bytes_each) as workers:
+        for replicate in run_replicates(job, missing, request.replicates, workers, request.batched):
+            if checkpoints:
+                checkpoints.save(replicate)
+            done[replicate.number] = replicate
+            progress("Fitting replicates", len(done) / request.replicates)
+    results = _scored([done[number] for number in sorted(done)], job.design, request, notices)
+    save(results, folder, request.json_only)
+    return results
+
+
+def _scored(replicates: Sequence[Replicate], design: Design, request: StudyRequest, notices: list[str]) -> StudyResults:
+    fitted, failures = [one for one in replicates if not one.failure], [one for one in replicates if one.failure]
+    if not fitted:
+        raise InputError(f"No replicate could be fitted: {failures[0].failure}", "Change the settings under `fit`.")
+    if failures:
+        notices.append(f"{len(failures)} replicates could not be fitted, and were left out: {failures[0].failure}")
+    if stopped := sum(not all(fit.converged for fit in one.fits.values()) for one in fitted):
+        notices.append(f"In {stopped} replicates a fit did not converge. They were scored as they were.")
+    return StudyResults(
+        schema=1,
+        analysis="study",
+        versions=versions(),
+        settings=request.recorded(),
+        tree=design.tree.newick(),
+        codons=design.n_codons,
+        replicates=len(fitted),
+        tests=scoring.score_tests(fitted, request.alpha),
+        sites=scoring.score_sites(fitted, request.cutoff, request.alpha),
+        curves=scoring.score_curves(fitted),
+        estimates=scoring.score_estimates(fitted, design.model.name),
+        notices=tuple(notices),
+    )

@@ -1,0 +1,28 @@
+"""`jaxbeb run`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from jaxbeb.cli.common import assignments, output_options, run_and_print
+
+
+@click.command("run")
+@click.argument("config")
+@click.option("--data", metavar="DIR", help="A folder in which, or below which, the config's input files are found.")
+@click.option("--seed", metavar="N", help="Replace the config's seed.")
+@click.option("--set", "changes", metavar="KEY=VALUE", multiple=True, help="Replace a setting, as in fit.grid_size=20.")
+@output_options("the config's `out`, or else its name + -jaxbeb")
+def run_config(config: str, changes: tuple[str, ...], **options: Any) -> None:
+    """Run the analysis that a YAML file describes: a fit, a simulation or a study, or a sweep over any of them.
+
+    Paths in CONFIG are relative to the file. A study that was stopped resumes.
+    """
+    from jaxbeb.api.experiment import read_experiment, run_experiment
+    from jaxbeb.io.config_file import read_value
+
+    overrides = {key: read_value(text, f"--set {key}") for key, text in assignments("--set", changes).items()}
+    overrides |= {name: value for name, value in options.items() if value not in (None, False)}
+    experiment = read_experiment(Path(config), overrides, default_out=Path(f"{Path(config).stem}-jaxbeb"))
+    run_and_print(run_experiment, experiment, experiment.output.out, experiment.output.json_only)

@@ -1,0 +1,66 @@
+"""`jaxbeb schema`."""
+
+import json
+from typing import Any
+
+import click
+
+from jaxbeb.cli.fit import fit
+from jaxbeb.cli.simulate import simulate
+
+# The other settings are described by their options' help.
+_DESCRIPTIONS = {
+    "alignment": "Coding sequences, aligned by codon.",
+    "data": "A folder in which, or below which, input files are found.",
+    "sweep": "Axes, of which every combination is run: a setting with a list of values, or named cases of settings.",
+    "simulate": "What each replicate is simulated from.",
+    "fit": "How each replicate is fitted.",
+    "replicates": "How many alignments are simulated.",
+    "cutoff": "The posterior probability above which a site is called.",
+    "alpha": "The level of the likelihood-ratio tests.",
+    "batched": "Whether replicates are fitted as one vmapped batch. By default, they are on a GPU.",
+    "out": "Folder for the results.",
+}
+
+
+def json_schema() -> dict[str, Any]:
+    from pydantic.json_schema import models_json_schema
+
+    from jaxbeb.config.experiment import ANALYSES
+
+    definitions = models_json_schema([(request, "validation") for request in ANALYSES.values()])[1]["$defs"]
+    cases = {"type": "object", "additionalProperties": {"type": ["object", "null"]}}
+    axis = {"anyOf": [{"type": "array", "minItems": 1}, cases]}
+    for analysis, request in ANALYSES.items():
+        own = definitions[request.__name__]
+        own["properties"] = {
+            "analysis": {"const": analysis},
+            **own["properties"],
+            "data": {"type": "string"},
+            "sweep": {"type": "object", "additionalProperties": axis},
+        }
+        own["anyOf"] = [{"required": own.pop("required", [])}, {"required": ["sweep"]}]  # which may supply them
+    for name, own in definitions.items():
+        options = (fit if name.startswith("Fit") else simulate).params
+        helps = {option.name: (getattr(option, "help", None) or "").split("  [default")[0] for option in options}
+        for key, setting in own["properties"].items():
+            setting.pop("title", None)
+            setting["description"] = _DESCRIPTIONS.get(key) or helps.get(key) or "The kind of analysis."
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "A config for `jaxbeb run`",
+        "type": "object",
+        "required": ["analysis"],
+        "properties": {"analysis": {"enum": list(ANALYSES)}},
+        "allOf": [
+            {"if": {"properties": {"analysis": {"const": analysis}}}, "then": {"$ref": f"#/$defs/{request.__name__}"}}
+            for analysis, request in ANALYSES.items()
+        ],
+        "$defs": definitions,
+    }
+
+
+@click.command()
+def schema() -> None:
+    """Print the JSON Schema of config files, for an editor."""
+    click.echo(json.dumps(json_schema(), indent=1))

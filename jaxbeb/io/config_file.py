@@ -1,0 +1,109 @@
+"""Read and write config files in YAML."""
+
+import io
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
+
+from jaxbeb.config.base import HEADING, KeyPath
+from jaxbeb.config.experiment import Document
+from jaxbeb.io.text import Source
+
+MAX_CHARACTERS = 2**21
+MAX_VALUES = 100_000  # with every alias expanded
+MAX_DEPTH = 20
+
+
+def read_config(source: Source) -> Document:
+    document = Document(source.path, {}, {})
+    settings = _read(source, document)
+    if not isinstance(settings, dict):
+        raise source.error("is not a list of settings.", "Write lines of `name: value`, starting with `analysis: fit`.")
+    document.settings = settings
+    return document
+
+
+def read_value(text: str, origin: str) -> Any:
+    """One setting, as it would be written in a file."""
+    return _read(Source(Path(origin), text, ""), Document(Path(origin), {}, {}))
+
+
+def _read(source: Source, document: Document) -> Any:
+    if len(source.text) > MAX_CHARACTERS:
+        raise source.error(f"has more than {MAX_CHARACTERS:,} characters.", "Keep data in files of their own.")
+    if nested := re.search(rf"(?:[\[{{]\s*+|[-?]\s++){{{MAX_DEPTH}}}", source.text):  # the parser is slow on these
+        raise source.error("is nested too deeply.", "Write the settings out.", source.line_at(nested.start()))
+    try:
+        root = YAML(typ="safe", pure=True).compose(source.text)
+    except RecursionError:
+        raise source.error("is nested too deeply.", "Write the settings out.") from None
+    except (YAMLError, AssertionError) as error:  # an unknown %YAML version fails an assertion
+        mark = getattr(error, "problem_mark", None)
+        problem = " ".join(filter(None, (getattr(error, key, None) for key in ("context", "problem", "reason"))))
+        raise source.error(
+            f"is not valid YAML ({problem or error}).",
+            "Indent with spaces, put a blank after each colon, and quote text that holds a colon or a #.",
+            mark and mark.line + 1,
+        ) from None
+    return None if root is None else _Converter(source, document).convert(root, ())
+
+
+class _Converter:
+    """Plain data from YAML's nodes. Unlike a loader, it notes each key's line and goes on after a duplicate."""
+
+    def __init__(self, source: Source, document: Document) -> None:
+        self._source, self._document, self._count = source, document, 0
+
+    def convert(self, node: Node, path: KeyPath, depth: int = 0) -> Any:
+        self._count += 1
+        if self._count > MAX_VALUES or depth > MAX_DEPTH:
+            raise self._source.error(
+                "is too large or too deeply nested, once its aliases are expanded.",
+                "Write the settings out.",
+                node.start_mark.line + 1,
+            )
+        if isinstance(node, ScalarNode):
+            return _scalar(node)
+        if not isinstance(node, MappingNode):
+            return [self.convert(item, (*path, str(index)), depth + 1) for index, item in enumerate(node.value)]
+        merged: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for key, value in node.value:
+            name, line = key.value if isinstance(key, ScalarNode) else "?", key.start_mark.line + 1
+            if name == "<<" and isinstance(value, MappingNode):
+                merged |= self.convert(value, path, depth + 1)
+                continue
+            earlier, self._document.lines[*path, name] = self._document.lines.get((*path, name)), line
+            if name in own:
+                self._document.complain((*path, name), f"is also set on line {earlier}; keep one.")
+            own[name] = self.convert(value, (*path, name), depth + 1)
+        return merged | own
+
+
+def _scalar(node: ScalarNode) -> Any:
+    """A number only if it would be written back the same, so that a sequence named 007 or 1.10 keeps its name.
+
+    Validation turns the other text into numbers where a setting wants one.
+    """
+    kind, text = str(node.tag).rpartition(":")[2], node.value
+    if kind in ("null", "bool"):
+        return None if kind == "null" else text.lower() == "true"
+    with suppress(ValueError):
+        if kind in ("int", "float") and repr(number := (int if kind == "int" else float)(text)) == text:
+            return number
+    return text
+
+
+def config_text(settings: Mapping[str, Any]) -> str:
+    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
+    yaml.representer.sort_base_mapping_type_on_output = False
+    yaml.representer.ignore_aliases = lambda data: True
+    yaml.default_flow_style, yaml.width = None, 2**20  # only the innermost lists and tables are inline
+    yaml.dump(dict(settings), text)
+    return f"{HEADING} `jaxbeb run` on this file repeats the analysis.\n{text.getvalue()}"

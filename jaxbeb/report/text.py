@@ -1,0 +1,26 @@
+"""Lay text out for a terminal."""
+
+import textwrap
+from collections.abc import Sequence
+
+WIDTH = 100
+
+Lines = list[str]
+
+
+def wrapped(text: str, first: str = "  ", later: str = "  ") -> Lines:
+    return textwrap.wrap(text, WIDTH, initial_indent=first, subsequent_indent=later, break_on_hyphens=False)
+
+
+def joined(items: Sequence[str], first: str, later: str) -> Lines:
+    """A wrapped list that breaks only between items."""
+    return [line.replace("\0", " ") for line in wrapped(", ".join(i.replace(" ", "\0") for i in items), first, later)]
+
+
+def aligned(rows: Sequence[Sequence[str]], sides: str) -> Lines:
+    """`sides` has "<" or ">" for each column."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  " + "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(row, sides, widths, strict=True)).rstrip()
+        for row in rows
+    ]

@@ -1,0 +1,123 @@
+"""What a fit found, in plain words."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxbeb.data.arrays import Flags
+from jaxbeb.report import wording
+from jaxbeb.report.wording import CONFIDENT, SiteList
+from jaxbeb.results.records import MOSTLY_MISSING, SIGNIFICANCE, FitResults, RatioTest
+
+_MOST_NAMED = 30
+
+
+class Finding(NamedTuple):
+    tone: str  # "yes", "mixed" or "no"
+    headline: str
+    sentences: list[str]
+    warnings: list[str]
+
+
+def mostly_gapped(results: FitResults) -> Flags:
+    """Results stored without their codons show no gaps."""
+    if not results.sites.codons:
+        return np.zeros(len(results.sites.column), bool)
+    present = [sum(count for _, count in codon_counts(tally)) for tally in results.sites.codons]
+    return 1 - np.array(present) / len(results.sequences) > MOSTLY_MISSING
+
+
+def codon_counts(tally: str) -> list[tuple[str, int]]:
+    return [(item[:3], int(item[4:])) for item in tally.split()]
+
+
+def findings(results: FitResults) -> list[Finding]:
+    """Tests of positive selection come first."""
+    lists, gapped = list(wording.site_lists(results)), mostly_gapped(results)
+    by_question: dict[str, list[RatioTest]] = {}
+    for test in sorted(results.tests, key=lambda test: not test.of_selection):
+        by_question.setdefault(test.question, []).append(test)
+    found = _each_branch(results, lists, gapped)
+    for tests in by_question.values():
+        own = [one for one in lists if not one.branch and any(test in one.tests for test in tests)]
+        found.append(_finding(results, tests, own, gapped))
+    every_test = [*results.tests, *(test for one in results.each_branch for test in one.tests)]
+    if not any(test.of_selection for test in every_test):
+        advice = "To test for it, fit a model with its null: M1a and M2a, M8a and M8, or A-null and A."
+        found.append(Finding("no", "No test of positive selection was run.", [advice], []))
+    if stopped := [name for name, fit in results.fits.items() if not fit.converged]:
+        found[0].warnings.insert(0, f"The fit did not converge for {', '.join(stopped)}. Do not rely on its tests.")
+    return found
+
+
+def _finding(results: FitResults, tests: Sequence[RatioTest], lists: Sequence[SiteList], gapped: Flags) -> Finding:
+    passed = list(map(wording.passes, tests))
+    tone = "yes" if all(passed) else "mixed" if any(passed) else "no"
+    sentences, warnings = ["; ".join(map(wording.outcome, tests)) + "."], wording.caveats(tests)
+    if tests[0].of_selection:
+        on_foreground = len(results.fits[tests[0].alternative].classes[0].omegas) > 1
+        subject = "positive selection at some sites" + (" on the foreground" if on_foreground else " of this gene")
+        headline = {"yes": "There is evidence of", "mixed": "The tests disagree about", "no": "There is no evidence of"}
+        title = f"{headline[tone]} {subject}."
+        sentences += ["That does not show that there is none: a gene with few changes gives little power."] * (
+            tone == "no"
+        )
+    else:
+        question, mark, aside = tests[0].question.partition("?")
+        title = (
+            f"{question}{mark} "
+            + {"yes": "Yes.", "mixed": "The tests disagree.", "no": "There is no evidence of it."}[tone]
+        )
+        sentences += [f"This is n{aside.strip(' ()')[1:]}"] * bool(aside)
+    for one in results.bootstraps or ():
+        for test in (test for test in tests if (test.null, test.alternative) == (one.null, one.alternative)):
+            text = f"The bootstrap gives {one.null} v {one.alternative} p = {one.p_value:.3g}"
+            text += (
+                f", and a power of {one.power:.2f} for {wording.effect(results, one)}" if one.power is not None else ""
+            )
+            disagrees = (one.p_value <= SIGNIFICANCE) != wording.passes(test)
+            (warnings if disagrees else sentences).append(text + ", unlike the chi-square test" * disagrees + ".")
+    for sentence, warning in (_sites(results, own, gapped) for own in lists if any(map(wording.passes, own.tests))):
+        sentences.append(sentence)
+        warnings += warning
+    return Finding("mixed" if warnings and tone == "yes" else tone, title, sentences, warnings)
+
+
+def _each_branch(results: FitResults, lists: Sequence[SiteList], gapped: Flags) -> list[Finding]:
+    if not results.each_branch:
+        return []
+    of_selection = any(test.of_selection for one in results.each_branch for test in one.tests)
+    subject, sentences, warnings = "positive selection" if of_selection else "a difference in omega", [], []
+    passed = {
+        one.branch: tests
+        for one in results.each_branch
+        if (tests := [test for test in one.tests if wording.passes(test) and test.of_selection == of_selection])
+    }
+    for branch, tests in passed.items():
+        name = wording.branch_name(results, branch - 1)
+        sentences.append(f"On the branch above {name}, " + "; ".join(map(wording.outcome, tests)) + ".")
+        warnings += wording.caveats(tests, f" above {name}")
+        for sentence, warning in (_sites(results, one, gapped) for one in lists if one.branch == branch):
+            sentences.append(sentence)
+            warnings += warning
+    count = f"{len(passed) or 'none'} of the {len(results.each_branch)} branches"
+    headline = f"There is evidence of {subject} on {count}, after correcting for testing them all."
+    return [Finding("no" if not passed else "mixed" if warnings else "yes", headline, sentences, warnings)]
+
+
+def _sites(results: FitResults, one: SiteList, gapped: Flags) -> tuple[str, list[str]]:
+    called, sites = np.flatnonzero(one.probabilities > CONFIDENT), results.sites
+    state = "in the divergent class" if one.is_divergent else "selected"
+    if not len(called):
+        return f"Under {one.model}, no single site is {state} with probability above {CONFIDENT}.", []
+    named = [f"{sites.column[site]}{sites.residue[site].strip('-')}" for site in called[:_MOST_NAMED]]
+    sentence = (
+        f"Under {one.model}, {len(called)} site{'s are' if len(called) > 1 else ' is'} {state} with probability above "
+        f"{CONFIDENT}: {', '.join(named)}{' and more' * (len(called) > len(named))}."
+    )
+    thin = sites.column[called[gapped[called]]].tolist()
+    warning = (
+        f"Of {one.model}'s sites, these are gaps in most sequences: {wording.short(', '.join(map(str, thin)), 150)}."
+    )
+    return sentence, [warning] * bool(thin)

@@ -1,0 +1,58 @@
+"""Does the batched fit, which a GPU uses, reach the single fit's optimum? python -m scripts.check_batch
+
+It runs on whatever device JAX has. The batch's own summits are compared, before the checks that a study adds.
+"""
+
+import argparse
+import sys
+import time
+
+from jaxbeb.runtime.process import claim_process
+
+claim_process()
+
+import jax
+import numpy as np
+
+from jaxbeb.api.study import check_study
+from jaxbeb.codon.batch import BatchFitter
+from jaxbeb.codon.fitting import Fitter
+from jaxbeb.codon.gene import Gene
+from jaxbeb.codon.simulation import simulate
+from jaxbeb.config.simulation import StudyRequest
+
+TOLERANCE = 0.01
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--models", default="M0,M1a,M2a,M7,M8,A-null,A")
+    parser.add_argument("--classes", default="0.6:0.1,0.35:1,0.05:3")
+    for name, default in (("genes", 16), ("tips", 5), ("codons", 150), ("seed", 1)):
+        parser.add_argument(f"--{name}", type=int, default=default)
+    options = parser.parse_args()
+    simulation = {"tips": options.tips, "tree_length": 3, "classes": options.classes, "codons": options.codons}
+    settings = {"simulate": simulation | {"foreground": "t1"}, "fit": {"models": options.models}, "seed": options.seed}
+    job = check_study(StudyRequest.checked(settings)).job
+    genes = [Gene(simulate(job.design, (*job.seed, n + 1)).alignment, job.tree) for n in range(options.genes)]
+    base, models = job.selection.base, job.selection.models
+
+    began = time.perf_counter()
+    batched = BatchFitter(base, models).fit([Fitter(gene, base=base) for gene in genes])
+    between = time.perf_counter()
+    single = [Fitter(gene, base=base).fit_all(models) for gene in genes]
+    print(
+        f"On {jax.devices()[0].device_kind}: batched {between - began:.0f} s, singly {time.perf_counter() - between:.0f} s"
+    )
+    worst = 0.0
+    for name in single[0]:
+        gaps = np.array([own[name][1] - other[name].lnL for own, other in zip(batched, single, strict=True)])
+        print(
+            f"{name}: {(gaps > -TOLERANCE).sum()} of {len(gaps)} reach it; from {gaps.min():+.5f} to {gaps.max():+.5f}"
+        )
+        worst = min(worst, gaps.min())
+    sys.exit(bool(worst < -TOLERANCE))
+
+
+if __name__ == "__main__":
+    main()
