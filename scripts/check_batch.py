@@ -1,11 +1,12 @@
 """Does the batched fit, which a GPU uses, reach the single fit's optimum? python -m scripts.check_batch
 
-It runs on whatever device JAX has. The batch's own summits are compared, before the checks that a study adds.
+It runs on whatever device JAX has. The summits of optax's L-BFGS are compared as it leaves them.
 """
 
 import argparse
 import sys
 import time
+from functools import partial
 
 from jaxbeb.runtime.process import claim_process
 
@@ -15,13 +16,26 @@ import jax
 import numpy as np
 
 from jaxbeb.api.study import check_study
-from jaxbeb.codon.batch import BatchFitter
+from jaxbeb.codon.batch import Batch
 from jaxbeb.codon.fitting import Fitter
 from jaxbeb.codon.gene import Gene
 from jaxbeb.codon.simulation import simulate
 from jaxbeb.config.simulation import StudyRequest
 
 TOLERANCE = 0.01
+
+
+def batched_heights(base, models, gene, lift):
+    """Each model's best lnL among the batch's own summits, before the host has touched them."""
+    heights = {}
+
+    def recorded(objective, start, searched):
+        summit, name = lift(objective, start, searched), objective.model.name
+        heights[name] = max(heights.get(name, -np.inf), objective.value(objective.coordinates(summit)))
+        return summit
+
+    Fitter(gene, base=base, lift=recorded).fit_all(models)
+    return heights
 
 
 def main():
@@ -38,15 +52,14 @@ def main():
     base, models = job.selection.base, job.selection.models
 
     began = time.perf_counter()
-    batched = BatchFitter(base, models).fit([Fitter(gene, base=base) for gene in genes])
+    batched = Batch(base, models, len(genes)).map(partial(batched_heights, base, models), genes)
     between = time.perf_counter()
     single = [Fitter(gene, base=base).fit_all(models) for gene in genes]
-    print(
-        f"On {jax.devices()[0].device_kind}: batched {between - began:.0f} s, singly {time.perf_counter() - between:.0f} s"
-    )
+    print(f"On {jax.devices()[0].device_kind}: batched {between - began:.0f} s,", end=" ")
+    print(f"singly {time.perf_counter() - between:.0f} s")
     worst = 0.0
     for name in single[0]:
-        gaps = np.array([own[name][1] - other[name].lnL for own, other in zip(batched, single, strict=True)])
+        gaps = np.array([own[name] - other[name].lnL for own, other in zip(batched, single, strict=True)])
         print(
             f"{name}: {(gaps > -TOLERANCE).sum()} of {len(gaps)} reach it; from {gaps.min():+.5f} to {gaps.max():+.5f}"
         )

@@ -9,7 +9,7 @@ import numpy as np
 from jaxbeb.codon.lengths import rescaled, root_parts_labels, root_placements
 from jaxbeb.codon.mixture import MixtureLikelihood
 from jaxbeb.codon.objective import Estimate, Objective
-from jaxbeb.codon.optimum import Optimum, polish
+from jaxbeb.codon.optimum import Lift, Optimum, polish
 from jaxbeb.codon.search import Candidate, Search
 from jaxbeb.codon.surface import Centre, Surface
 from jaxbeb.models.catalog import catalog
@@ -28,8 +28,8 @@ _LARGEST_MEAN = 3.0
 class Explorer:
     """Keeps one gene's surfaces, first measured at the one-ratio fit and then at better ones."""
 
-    def __init__(self, one_ratio: Optimum, free_lengths: bool) -> None:
-        mixture, self._free_lengths = one_ratio.mixture, free_lengths
+    def __init__(self, one_ratio: Optimum, free_lengths: bool, lift: Lift) -> None:
+        mixture, self._free_lengths, self._lift = one_ratio.mixture, free_lengths, lift
         self._unlabelled = one_ratio.objective.likelihood
         self._first_centre = Centre(mixture.rates, mixture.lengths, np.minimum(mixture.mean_omegas, _LARGEST_MEAN))
         self._surfaces = {self._unlabelled: [Surface(self._unlabelled, self._first_centre)]}
@@ -50,7 +50,7 @@ class Explorer:
         known, margin = [*self._known_points(model, fitted), *also], RIVAL_MARGIN * roughness
         found = [candidate for surface in surfaces for candidate in self._search(surface, model).candidates(known)]
         first, *others = sorted(found, key=lambda candidate: -candidate.lnL)
-        best = _polished(objective, first, base)
+        best = self._polished(objective, first, base)
         height = min(first.lnL, best.lnL)  # the surface may have flattered its favourite
         rivals = [other for other in others[: MAX_RIVALS * roughness] if other.lnL > height - margin]
         # M0's tree is too far from any mixture's to show a class that gains only a little.
@@ -60,7 +60,7 @@ class Explorer:
             if len(surfaces) == 1 and best.mixture.mean_omegas.max() < _LARGEST_MEAN:
                 self._surfaces[likelihood] = [surface]
         for rival in rivals:
-            best = best.or_better(_polished(objective, rival, best.estimate, best.lnL))
+            best = best.or_better(self._polished(objective, rival, best.estimate, best.lnL))
         return best
 
     def held_rival(
@@ -77,7 +77,7 @@ class Explorer:
         beyond = self._search(surface, at_bound.model).candidates([*known, reached.values], thorough=False)[:1]
         trials = [(at_bound, candidate) for candidate in beyond if candidate.lnL > level]
         trials += [(at_end, candidate) for candidate in search.rivals(reached.values, known, margin=0.0)[:1]]
-        fits = (_polished(held, candidate, reached, floor) for held, candidate in trials)
+        fits = (self._polished(held, candidate, reached, floor) for held, candidate in trials)
         return next((fit for fit in fits if fit.lnL > floor + 0.02), None)
 
     def _surfaces_of(self, likelihood: MixtureLikelihood) -> list[Surface]:
@@ -108,10 +108,17 @@ class Explorer:
     def _search(self, surface: Surface, model: CodonModel) -> Search:
         return Search(surface, model, self._free_lengths)
 
-
-def _polished(objective: Objective, candidate: Candidate, base: Estimate, to_beat: float = -np.inf) -> Optimum:
-    """`base` gives what the search held: the rates and, unless the root has a place, the tree's shape."""
-    likelihood, lengths = objective.likelihood, candidate.lengths
-    if not root_parts_labels(likelihood):
-        lengths = rescaled(base.lengths, likelihood.labels, like=lengths)
-    return polish(objective, Estimate({**base.values, **candidate.values}, lengths), candidate.information, to_beat)
+    def _polished(
+        self, objective: Objective, candidate: Candidate, base: Estimate, to_beat: float = -np.inf
+    ) -> Optimum:
+        """`base` gives what the search held: the rates and, unless the root has a place, the tree's shape."""
+        likelihood, lengths = objective.likelihood, candidate.lengths
+        if not root_parts_labels(likelihood):
+            lengths = rescaled(base.lengths, likelihood.labels, like=lengths)
+        return polish(
+            objective,
+            Estimate({**base.values, **candidate.values}, lengths),
+            candidate.information,
+            to_beat,
+            lift=self._lift,
+        )

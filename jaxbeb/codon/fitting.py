@@ -13,7 +13,7 @@ from jaxbeb.codon.gene import Gene
 from jaxbeb.codon.lengths import parsimony_lengths, rescaled, root_placements, starting_lengths, starts_for_a_wrong_tree
 from jaxbeb.codon.mixture import MixtureLikelihood
 from jaxbeb.codon.objective import Estimate, Objective
-from jaxbeb.codon.optimum import SAME_FIT, Optimum, polish
+from jaxbeb.codon.optimum import SAME_FIT, Lift, Optimum, no_lift, polish
 from jaxbeb.data.arrays import Integers
 from jaxbeb.models.catalog import M0
 from jaxbeb.models.model import CodonModel, Nested
@@ -28,9 +28,11 @@ Fits = Mapping[str, Optimum]
 class Fitter:
     """Fits models to one gene. All build on the fit of `base`, which is M0 with any shared parameters fixed."""
 
-    def __init__(self, gene: Gene, branch_lengths: str = "estimate", base: CodonModel = M0) -> None:
+    def __init__(
+        self, gene: Gene, branch_lengths: str = "estimate", base: CodonModel = M0, lift: Lift = no_lift
+    ) -> None:
         self.gene, self.labels = gene, gene.tree.labels
-        self._branch_lengths, self._base = branch_lengths, base
+        self._branch_lengths, self._base, self._lift = branch_lengths, base, lift
         self.unlabelled = MixtureLikelihood(gene, np.zeros(gene.tree.n_branches, int))
         self._likelihoods = {self.unlabelled.labels.tobytes(): self.unlabelled}
         self._one_ratio: Optimum | None = None
@@ -58,18 +60,17 @@ class Fitter:
             held = None if model is self._base else self.one_ratio().estimate.lengths
         return Objective(self.likelihood(model), model, held, self._ranges)
 
-    def one_ratio_starts(self) -> list[Estimate]:
+    def _one_ratio_starts(self) -> list[Estimate]:
         values, held = {**self.gene.starting_rates, "omega": 0.4}, self.objective(self._base).held_lengths
         if self._ranges:
             values[LENGTH_SCALE] = parsimony_lengths(self.gene).sum() / self.gene.tree.lengths.sum()
         starts = [Estimate(values, one) for one in (starting_lengths(self.gene) if held is None else [held])]
         return starts + [Estimate({**values, **self._base.starts}, starts[0].lengths)] * bool(self._base.starts)
 
-    def one_ratio(self, summit: Estimate | None = None) -> Optimum:
-        """`summit` is its optimum, if that has been found in some other way."""
+    def one_ratio(self) -> Optimum:
         if not self._one_ratio:
             objective = self.objective(self._base)
-            optima = side_by_side(partial(polish, objective), [summit] if summit else self.one_ratio_starts())
+            optima = side_by_side(partial(polish, objective, lift=self._lift), self._one_ratio_starts())
             best = reduce(Optimum.or_better, optima)
             for lengths in starts_for_a_wrong_tree(self.gene, best.estimate.lengths) if objective.n_lengths else ():
                 best = best.or_better(polish(objective, replace(best.estimate, lengths=lengths), to_beat=best.lnL))
@@ -78,7 +79,7 @@ class Fitter:
 
     def explorer(self) -> Explorer:
         if not self._explorer:
-            self._explorer = Explorer(self.one_ratio(), free_lengths=self._branch_lengths == "estimate")
+            self._explorer = Explorer(self.one_ratio(), self._branch_lengths == "estimate", self._lift)
         return self._explorer
 
     def fit_all(
@@ -86,19 +87,14 @@ class Fitter:
         models: Sequence[CodonModel],
         starting: Callable[[CodonModel], None] | None = None,
         known: Fits | None = None,
-        summits: Mapping[str, Estimate] | None = None,
     ) -> dict[str, Optimum]:
-        """Fit the models that are not `known`, simplest first, so that none ends below one that is nested in it.
-
-        A model that has its optimum among the `summits` is not searched.
-        """
+        """Fit the models that are not `known`, simplest first, so that none ends below one that is nested in it."""
         fitted = dict(known or {})
         ordered = [model for model in simplest_first(models) if model.name not in fitted]
         for model in ordered:
             if starting:
                 starting(model)
-            summit = (summits or {}).get(model.name)
-            fitted[model.name] = polish(self.objective(model), summit) if summit else self.fit(model, fitted)
+            fitted[model.name] = self.fit(model, fitted)
         for model in reversed(ordered):
             for nested in model.nested:
                 if nested.test and nested.name in fitted:
@@ -156,8 +152,9 @@ class Fitter:
                 omegas = dict(zip(names, np.exp(rng.normal(-1, 2.5, len(names))).tolist(), strict=True))
                 lengths = (base.lengths + 1 / self.gene.coverage) * np.exp(rng.normal(0, 0.5, len(base.lengths)))
                 starts.append(Estimate({**base.values, **omegas}, lengths))
-        first = polish(objective, starts[0])
-        return reduce(Optimum.or_better, side_by_side(partial(polish, objective, to_beat=first.lnL), starts[1:]), first)
+        first = polish(objective, starts[0], lift=self._lift)
+        others = side_by_side(partial(polish, objective, to_beat=first.lnL, lift=self._lift), starts[1:])
+        return reduce(Optimum.or_better, others, first)
 
 
 def simplest_first(models: Sequence[CodonModel]) -> list[CodonModel]:

@@ -1,5 +1,6 @@
 """A local optimum of a model's exact likelihood, and the climb to one."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -41,6 +42,14 @@ class Optimum:
         return challenger if challenger.lnL > self.lnL + SAME_FIT else self
 
 
+# Takes a start, with any information that the search has about it, to its summit by some other means than `polish`.
+Lift = Callable[[Objective, Estimate, Floats | None], Estimate]
+
+
+def no_lift(objective: Objective, start: Estimate, searched: Floats | None) -> Estimate:
+    return start
+
+
 def evaluate(objective: Objective, point: Floats, searched: Floats | None = None) -> Evaluation:
     return Evaluation(*objective.value_and_gradient(point), partial(guess_curvature, objective, point, searched))
 
@@ -51,8 +60,10 @@ def polish(
     searched: Floats | None = None,
     to_beat: float = -np.inf,
     tolerance: float = TOLERANCE,
+    lift: Lift = no_lift,
 ) -> Optimum:
     """Climb to the nearest optimum, in all parameters. `searched` is a candidate's information."""
-    ascent = climb(objective.coordinates(start), np.zeros_like(objective.upper), objective.upper, tolerance, to_beat)
+    point = objective.coordinates(lift(objective, start, searched))
+    ascent = climb(point, np.zeros_like(objective.upper), objective.upper, tolerance, to_beat)
     summit = follow(ascent, partial(evaluate, objective, searched=searched))
     return Optimum(objective, *summit)

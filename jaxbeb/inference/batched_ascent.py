@@ -15,9 +15,9 @@ import optax
 
 from jaxbeb.data.arrays import Floats
 
-MAX_STEPS = 600
-_TOLERANCE = 1e-7
-_CALM_STEPS = 4  # in a row that promise less than the tolerance
+_ROUND = 12  # steps between looks at the progress
+_MOST_ROUNDS = 40
+_TOLERANCE = 1e-4  # a climb that gains less in a round has arrived
 _LONGEST_TURN = 0.25  # in radians
 _LBFGS = optax.scale_by_lbfgs(memory_size=30)
 
@@ -31,7 +31,6 @@ class _Climb(NamedTuple):
     loss: Any
     gradient: Any
     step: Any  # the next to be tried
-    calm: Any
     memory: Any
 
 
@@ -46,35 +45,36 @@ def _step(function: Function, upper: jax.Array, climb: _Climb, scale: jax.Array,
     rise += climb.step * jnp.maximum(-0.1 * slope - rise @ climb.step, 0.0) / jnp.maximum(squared, 1e-300)
     direction, memory = _LBFGS.update(gradient, climb.memory._replace(updates=gradient - rise), trial)
     step = -direction / jnp.maximum(jnp.abs(direction / scale).max() / _LONGEST_TURN, 1.0)
-    calm = jnp.where(jnp.maximum(climb.loss - loss, -gradient @ step) < _TOLERANCE, climb.calm + 1, 0)
-    forward = _Climb(trial, loss, gradient, step, calm, memory)
-
     shrink = jnp.clip(jnp.nan_to_num(slope / (2 * (slope - loss + climb.loss)), nan=0.3), 0.1, 0.5)
-    back = climb._replace(step=climb.step * shrink, calm=climb.calm + (-slope < _TOLERANCE / 100))
-    moved = jax.tree.map(partial(jnp.where, accepted), forward, back)
-    return jax.tree.map(partial(jnp.where, climb.calm >= _CALM_STEPS), climb, moved)
+    forward, back = _Climb(trial, loss, gradient, step, memory), climb._replace(step=climb.step * shrink)
+    return jax.tree.map(partial(jnp.where, accepted & jnp.isfinite(step).all()), forward, back)
 
 
-def batched_ascent(function: Function) -> Callable[[Floats, Floats, Floats, Any], tuple[Floats, Floats]]:
-    """A function that climbs within the box from 0 to `upper`, and gives each climb's summit and its height.
+def _round(function: Function, upper: jax.Array, climbs: _Climb, scale: jax.Array, data: Any) -> _Climb:
+    step = jax.vmap(partial(_step, function, upper))
+    return jax.lax.fori_loop(0, _ROUND, lambda _, climbs: step(climbs, scale, data), climbs)
+
+
+def batched_ascent(function: Function) -> Callable[[Floats, Floats, Floats, Any], Floats]:
+    """A function that climbs within the box from 0 to `upper`, and gives each climb's summit.
 
     `starts`, `information` (a guess at the Hessian's diagonal) and every leaf of `data` have a row for each climb.
     """
-    advance = jax.jit(jax.vmap(partial(_step, function), in_axes=(None, 0, 0, 0)))
+    advance = jax.jit(partial(_round, function))
 
-    def ascend(upper: Floats, starts: Floats, information: Floats, data: Any) -> tuple[Floats, Floats]:
+    def ascend(upper: Floats, starts: Floats, information: Floats, data: Any) -> Floats:
         # On a bound the slope in the angle is zero, so a climb could never leave it.
         turns = np.arcsin(np.sqrt(np.clip(starts, 0.05, upper - 0.05) / upper))
         scale = np.sqrt(information * (upper * np.sin(2 * turns)) ** 2 + upper)
         with jax.enable_x64(True):
             angles, data = jnp.asarray(turns * scale), jax.device_put(data)
-            zeros, count = jnp.zeros_like(angles), len(angles)
-            losses, calm = jnp.asarray(np.full(count, np.inf)), jnp.asarray(np.zeros(count, int))
-            climbs = _Climb(angles, losses, zeros, zeros, calm, jax.vmap(_LBFGS.init)(angles))
-            for _ in range(MAX_STEPS):
-                climbs = advance(upper, climbs, scale, data)
-                if np.asarray(climbs.calm).min() >= _CALM_STEPS:
+            zeros, losses = jnp.zeros_like(angles), np.full(len(angles), np.finfo(float).max)
+            climbs = _Climb(angles, losses, zeros, zeros, jax.vmap(_LBFGS.init)(angles))
+            for _ in range(_MOST_ROUNDS):
+                climbs, before = advance(upper, climbs, scale, data), losses
+                losses = np.asarray(climbs.loss)
+                if (before - losses).max() < _TOLERANCE:
                     break
-            return upper * np.sin(np.asarray(climbs.angles) / scale) ** 2, -np.asarray(climbs.loss)
+            return upper * np.sin(np.asarray(climbs.angles) / scale) ** 2
 
     return ascend

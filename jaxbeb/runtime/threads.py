@@ -11,7 +11,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 CORES_VARIABLE = "JAXBEB_CORES"
-_POOL_NAME = "jaxbeb-worker"
+POOL_NAME = "jaxbeb-worker"
 
 
 def available_cores() -> int:
@@ -23,11 +23,11 @@ def available_cores() -> int:
 
 @cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(available_cores(), thread_name_prefix=_POOL_NAME)
+    return ThreadPoolExecutor(available_cores(), thread_name_prefix=POOL_NAME)
 
 
 def _must_run_in_place() -> bool:
-    return available_cores() == 1 or threading.current_thread().name.startswith(_POOL_NAME)
+    return available_cores() == 1 or threading.current_thread().name.startswith(POOL_NAME)
 
 
 def side_by_side(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

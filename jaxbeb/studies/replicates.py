@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -9,57 +10,52 @@ from jaxbeb.codon.analysis import require_possible
 from jaxbeb.codon.description import ratio_tests_of, site_posteriors
 from jaxbeb.codon.fitting import Fitter
 from jaxbeb.codon.gene import Gene
-from jaxbeb.codon.objective import Estimate
-from jaxbeb.codon.simulation import Simulated, simulate
+from jaxbeb.codon.optimum import Lift, no_lift
+from jaxbeb.codon.simulation import simulate
 from jaxbeb.errors import InputError
 from jaxbeb.results.studies import Replicate, ReplicateFit
 from jaxbeb.studies.job import Job
 
-BATCH = 16  # replicates
+BATCH = 32  # replicates
 _DECIMALS = 6
 _last_fitter: list[Fitter] = []  # in a worker; its buffers are reused by the next replicate's
 
 
 def run_in_worker(job: Job, number: int) -> Replicate:
-    simulated, fitter = _start(job, number)
+    replicate, fitter = _run(job, number)
     _last_fitter[:] = [fitter]
-    return _finish(job, number, simulated, fitter, {})
+    return replicate
 
 
 def run_in_turn(job: Job, numbers: Sequence[int]) -> Iterator[Replicate]:
-    for number in numbers:
-        simulated, fitter = _start(job, number)
-        yield _finish(job, number, simulated, fitter, {})
+    return (replicate for replicate, _ in map(partial(_run, job), numbers))
 
 
 def run_batched(job: Job, numbers: Sequence[int], total: int) -> Iterator[Replicate]:
     """A replicate's batch depends only on its number and the `total`, so that a resumed study repeats it exactly."""
-    from jaxbeb.codon.batch import BatchFitter
+    from jaxbeb.codon.batch import Batch
 
-    batch_fitter, wanted = BatchFitter(job.selection.base, job.selection.models), set(numbers)
+    batch, wanted = Batch(job.selection.base, job.selection.models, min(BATCH, total)), set(numbers)
     for first in sorted({number - (number - 1) % BATCH for number in wanted}):
-        batch = range(first, min(first + BATCH, total + 1))
-        simulations, fitters = zip(*(_start(job, number) for number in batch), strict=True)
-        for number, simulated, fitter, found in zip(
-            batch, simulations, fitters, batch_fitter.fit(fitters), strict=True
-        ):
-            if number in wanted:
-                yield _finish(job, number, simulated, fitter, {name: best for name, (best, _) in found.items()})
+        found = batch.map(partial(_run, job), range(first, min(first + BATCH, total + 1)))
+        yield from (replicate for replicate, _ in found if replicate.number in wanted)
 
 
-def _start(job: Job, number: int) -> tuple[Simulated, Fitter]:
+def _run(job: Job, number: int, lift: Lift = no_lift) -> tuple[Replicate, Fitter]:
     simulated, request = simulate(job.design, (*job.seed, number)), job.request
     gene = Gene(simulated.alignment, job.tree, request.codon_freq, request.estimate_freq)
-    return simulated, Fitter(gene, request.branch_lengths, job.selection.base)
+    fitter = Fitter(gene, request.branch_lengths, job.selection.base, lift)
+    return _fitted(
+        job, Replicate(1, number, simulated.values, (simulated.omegas > 1).astype(int), {}, ()), fitter
+    ), fitter
 
 
-def _finish(job: Job, number: int, simulated: Simulated, fitter: Fitter, summits: dict[str, Estimate]) -> Replicate:
-    replicate = Replicate(1, number, simulated.values, (simulated.omegas > 1).astype(int), {}, ())
+def _fitted(job: Job, replicate: Replicate, fitter: Fitter) -> Replicate:
     for model in job.selection.models:
         fitter.gene.require_parameters(model)
     try:
         require_possible(fitter.one_ratio(), job.request)
-        optima = fitter.fit_all(job.selection.models, summits=summits)
+        optima = fitter.fit_all(job.selection.models)
         for optimum in optima.values():
             require_possible(optimum, job.request)
     except InputError as error:

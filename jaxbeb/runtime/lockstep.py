@@ -1,0 +1,52 @@
+"""Run ordinary sequential code for many items, and serve the costly calls that they make in batches."""
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from functools import partial
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+from jaxbeb.runtime.threads import POOL_NAME
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Ask = Callable[[int, Any], Any]  # (stage, question) -> answer
+_Asked = tuple[int, Any, Future[Any]]
+
+
+def in_lockstep(
+    task: Callable[[Item, Ask], Result], items: Sequence[Item], serve: Callable[[list[Any]], Sequence[Any]]
+) -> list[Result]:
+    """Map `task`, each in a thread. When all are waiting, the questions of the earliest stage are served together.
+
+    Which questions share a batch depends only on the items, never on timing.
+    """
+    events: SimpleQueue[tuple[int, _Asked | None]] = SimpleQueue()
+    results: list[Future[Result]] = [Future() for _ in items]
+
+    def ask(index: int, stage: int, question: Any) -> Any:
+        answer: Future[Any] = Future()
+        events.put((index, (stage, question, answer)))
+        return answer.result()
+
+    def run(index: int) -> None:
+        try:
+            results[index].set_result(task(items[index], partial(ask, index)))
+        except BaseException as error:
+            results[index].set_exception(error)
+        events.put((index, None))
+
+    for index in range(len(items)):
+        threading.Thread(target=run, args=(index,), name=f"{POOL_NAME}-lockstep", daemon=True).start()
+    waiting: dict[int, _Asked] = {}
+    running = len(items)
+    while True:
+        waiting |= {index: asked for index, asked in (events.get() for _ in range(running)) if asked}
+        if not waiting:
+            return [result.result() for result in results]
+        earliest = min(stage for stage, _, _ in waiting.values())
+        served = [waiting.pop(index) for index in sorted(waiting) if waiting[index][0] == earliest]
+        for (_, _, answer), found in zip(served, serve([question for _, question, _ in served]), strict=True):
+            answer.set_result(found)
+        running = len(served)
