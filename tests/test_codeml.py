@@ -1,4 +1,4 @@
-"""`jaxbeb codeml`, on part of the bundled gene. The figures in tests/stored/codeml-4.9j.json are codeml's own."""
+"""`jaxbeb codeml`, on part of the bundled gene. The figures in tests/reference/codeml-4.9j.json are codeml's own."""
 
 import json
 import re
@@ -15,7 +15,7 @@ from jaxbeb.io.control import _OPTIONS
 from tests.helpers import command, phylip, python
 from tests.reference import twin
 
-RECORDED = Path(__file__).parent / "stored" / "codeml-4.9j.json"
+RECORDED = Path(__file__).parent / "reference" / "codeml-4.9j.json"
 _lines = (EXAMPLE / "gene.fasta").read_text().split()
 SEQUENCES = dict(zip("abcde", (row[:240] for row in _lines[1::2]), strict=False))
 TREE = "((a:0.3,b:0.2) #1:0.2,c:0.4,(d:0.3,e:0.5):0.1);"

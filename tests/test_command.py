@@ -56,7 +56,11 @@ def test_the_command_the_keywords_and_the_request_have_the_same_settings():
     assert {"alignment", "tree", *FitOptions.__annotations__} == set(FitRequest.model_fields)
 
 
-@pytest.mark.parametrize("path", sorted((Path(__file__).parent / "stored").glob("*.json")), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "path",
+    sorted(Path(__file__).parent.glob("stored/*.json")) + sorted(Path(__file__).parent.glob("stored/*/results.json")),
+    ids=lambda path: path.name,
+)
 def test_results_stored_by_earlier_releases_open_whole(path):
     def contains(new, old):
         if isinstance(old, dict):
@@ -67,23 +71,23 @@ def test_results_stored_by_earlier_releases_open_whole(path):
 
     results = jaxbeb.load_results(path)
     assert contains(json.loads(to_json(results)), json.loads(path.read_text()))
-    assert "M2a" in jaxbeb.summary(results)
+    assert "M2a" in jaxbeb.summary(results) and "M2a" in results._repr_html_()
 
 
 def test_results_are_replaced_only_on_request_and_other_files_never(files, tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     assert command("fit", *files, *QUICK, "--out", tmp_path).exit_code == 0
-    before = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
     refused = command("fit", *files, "--out", tmp_path)
     assert (refused.exit_code, "--overwrite" in refused.stderr) == (2, True)
-    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before
+    assert {path: path.read_bytes() for path in tmp_path.rglob("*.*")} == before
     assert command("fit", *files, *QUICK, "--out", tmp_path, "--overwrite", "--json-only").exit_code == 0
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["notes.txt", "results.json"]
+    assert sorted(path.name for path in tmp_path.rglob("*.*")) == ["notes.txt", "results.json"]
 
 
 def test_a_write_that_fails_leaves_the_old_results_whole(tmp_path, monkeypatch):
     folder = OutputFolder(tmp_path, ("sites.tsv",), overwrite=True)
-    folder.write({"results.json": "old", "sites.tsv": "old"})
+    folder.write({"results.json": "old", "sites.tsv": "old"}.items())
     outcomes = iter([None, OSError("No space left on device")])
 
     def sync(_):
@@ -92,7 +96,7 @@ def test_a_write_that_fails_leaves_the_old_results_whole(tmp_path, monkeypatch):
 
     monkeypatch.setattr(os, "fsync", sync)
     with pytest.raises(OSError, match="No space"):
-        folder.write({"results.json": "new", "sites.tsv": "new"})
+        folder.write({"results.json": "new", "sites.tsv": "new"}.items())
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"results.json": "old", "sites.tsv": "old"}
 
 
@@ -113,7 +117,7 @@ def test_sites_keep_their_columns_and_a_name_stays_text(tmp_path):
     [
         (["--models", "M9"], "'M9' is not a model"),
         (["--models", ""], "at least one"),
-        (["--se", "maybe", "--grid-size", "500"], "'maybe'.*\n.*60"),
+        (["--se", "maybe", "--grid-size", "500"], "60.*\n.*'maybe'"),
         (["--genetic-code", "99"], "Vertebrate Mitochondrial"),
         (["--prior", "omega_s"], "NAME=VALUE"),
         (["--prior", "omega9=uniform(1,2)"], "no chosen model has a prior on 'omega9'"),

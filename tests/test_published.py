@@ -1,11 +1,14 @@
 """Real genes against codeml's recorded answers and the paper's figures."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import jaxbeb
+
+PAPER = Path(__file__).parents[1] / "configs" / "paper"
 
 # Where the recorded fit is a local optimum: codeml's own lnL at the better estimates.
 BETTER_OPTIMA = {("hiv13", "M7"): -1115.357448, ("mhc", "M0"): -8221.632134, ("ecp-edn", "D"): -1691.295}
@@ -81,3 +84,21 @@ def test_mhc_under_the_papers_wider_prior(shared):
     files = shared / "data/mhc/bigmhc.phy", shared / "data/mhc/bigmhc.trees"
     results = jaxbeb.fit(*files, models="M8", branch_lengths="fixed", se="none", priors={"omega_s": "uniform(1,21)"})
     assert results.fits["M8"].beb.p_positive[[81, 93, 112]] == pytest.approx([0.933, 0.947, 0.979], abs=0.003)
+
+
+def test_the_papers_configs_find_their_data_and_its_four_sequence_statistic(shared):
+    results = jaxbeb.run_config(PAPER / "hiv-four-sequences.yaml", data=shared / "data", se="none")
+    m2a = results.fits["M2a"]
+    assert (m2a.parameters["p0"].estimate, m2a.parameters["omega2"].estimate) == pytest.approx((0.814, 6.858), abs=0.01)
+    assert [test.statistic for test in results.tests] == pytest.approx([3.3, 3.3], abs=0.06)
+    assert results.sites.column[results.fits["M8"].beb.p_positive > 0.95].tolist() == [28]
+
+
+def test_on_the_htlv_analogue_neb_is_certain_of_every_site_and_beb_is_not():
+    results = jaxbeb.run_config(PAPER / "htlv-analogue.yaml", models="M2a,M8", se="none", sweep=None)
+    changed = np.array([len({codon[:3] for codon in tally.split()}) > 1 for tally in results.sites.codons])
+    replaced = changed & ~np.isin(results.sites.column, [33, 38])
+    assert (len(results.sequences), len(changed), changed.sum()) == (20, 181, 23)
+    for fit in results.fits.values():
+        assert fit.neb.p_positive.min() == pytest.approx(1)
+        assert fit.beb.p_positive[replaced].min() > 0.9 and fit.beb.p_positive[~replaced].max() < 0.8

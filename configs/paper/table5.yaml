@@ -14,7 +14,7 @@ sweep:
   scheme:
     "1":
       simulate.classes: [[1, 1]]
-    2a:  # as in the paper's table; its text has omega = 0 in place of 0.5
+    2a:  # as in the paper's table
       simulate.classes: [[0.5, 0.5], [0.5, 1]]
     "4":
       simulate.classes: [[0.5, 1], [0.5, 1.5]]
@@ -25,6 +25,8 @@ sweep:
       simulate.classes:
         [[0.1, 0], [0.1, 0.2], [0.1, 0.3], [0.1, 0.4], [0.1, 0.5], [0.1, 0.7], [0.1, 0.8], [0.1, 1],
          [0.05, 2], [0.05, 3], [0.05, 4], [0.05, 5]]
+    2a-text:  # as in its text
+      simulate.classes: [[0.5, 0], [0.5, 1]]
   taxa:
     "5":
       simulate.tree: "(((A,B),C),D,E);"

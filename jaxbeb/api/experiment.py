@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, overload
 
 from jaxbeb.api.fit import check_fit, run_fit
-from jaxbeb.api.output import Progress, open_folder, save, silent, versions
+from jaxbeb.api.output import Progress, absolute, open_folder, save, silent, versions
 from jaxbeb.api.simulate import check_simulation, run_simulation
 from jaxbeb.api.study import check_study, run_study
 from jaxbeb.config.base import Request
@@ -55,7 +55,7 @@ def read_experiment(path: Path, overrides: Mapping[str, Any], default_out: Path 
     data = Path(given.pop("data")) if "data" in given else beside.get("data")
     document.settings = with_input_paths(document.settings, partial(_located, document, data))
     document.settings["out"] = beside.get("out", default_out)
-    for key, value in with_input_paths(given, Path).items():
+    for key, value in with_input_paths(given, absolute).items():
         document.set(key, value)
         if isinstance(document.settings.get("sweep"), dict):  # a setting that is given is no longer swept
             document.settings["sweep"].pop(key, None)
@@ -64,11 +64,11 @@ def read_experiment(path: Path, overrides: Mapping[str, Any], default_out: Path 
 
 def _located(document: Document, data: Path | None, name: str) -> Path:
     """Beside the config file or else, given a data folder, in it or up to two folders below it."""
-    path = document.path.parent / Path(name).expanduser()
+    path = document.path.absolute().parent / Path(name).expanduser()
     if not data or path.exists() or Path(name).is_absolute():
         return path
     for depth in range(3):
-        found = sorted(data.glob("*/" * depth + glob.escape(name)))
+        found = sorted(data.absolute().glob("*/" * depth + glob.escape(name)))
         if len(found) > 1:
             document.complain(("data",), f"{name} could be {found[0]} or {found[1]}; write its folder too.")
         if found:

@@ -38,11 +38,15 @@ def open_folder(
     return folder
 
 
+def absolute(path: str) -> Path:
+    return Path(path).absolute()
+
+
 def config_file(folder: OutputFolder, analysis: str, settings: Mapping[str, Any]) -> tuple[str, str]:
     from jaxbeb.config.experiment import with_input_paths
     from jaxbeb.io.config_file import config_text
 
-    return folder.config_name, config_text(with_input_paths({"analysis": analysis, **settings}, Path))
+    return folder.config_name, config_text(with_input_paths({"analysis": analysis, **settings}, absolute))
 
 
 def save(results: AnyResults, folder: OutputFolder | None, json_only: bool, data: Files = ()) -> None:

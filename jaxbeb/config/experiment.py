@@ -65,7 +65,7 @@ class Experiment:
     sweep: dict[str, Any] | None  # the settings that rerun it, if it is one
 
 
-def with_input_paths(settings: Any, locate: Callable[[str], Path], is_input: bool = False) -> Any:
+def with_input_paths(settings: Any, locate: Callable[[str], Path | str], is_input: bool = False) -> Any:
     """The settings with each input file's name replaced, wherever it stands."""
     if isinstance(settings, dict):
         return {
@@ -75,7 +75,7 @@ def with_input_paths(settings: Any, locate: Callable[[str], Path], is_input: boo
     if isinstance(settings, list):
         return [with_input_paths(value, locate, is_input) for value in settings]
     if is_input and isinstance(settings, str | int | float) and settings != "" and not is_newick(str(settings)):
-        return str(locate(str(settings)).absolute())
+        return str(locate(str(settings)))
     return settings
 
 

@@ -33,9 +33,14 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"wording": wording, "folder": FIGURES, "list_name": list_name}
+    environment.globals |= {"wording": wording, "folder": FIGURES, "list_name": list_name, "file_name": _file_name}
     environment.filters |= {"symbols": lambda text: text.replace("+-", "±"), "greek": figures.parameter_name}
     return environment
+
+
+def _file_name(path: str) -> str:
+    """A report gets passed on, and the folders of its author's machine are no part of it."""
+    return Path(path).name
 
 
 class _Gallery:
@@ -97,8 +102,9 @@ def _fit(results: FitResults, gallery: _Gallery) -> dict[str, Any]:
         key=lambda pair: (not pair[1].of_selection, pair[1].p_value),
     )
     return {
-        "title": Path(results.inputs["alignment"].path).name,
+        "title": _file_name(results.inputs["alignment"].path),
         "findings": findings(results),
+        "notices_shown": [_without_folders(notice, results) for notice in results.notices],
         "by_branch": by_branch,
         "bootstraps": bootstraps,
         "estimated": [*results.fits.items(), *((list_name(one), one.fit) for one in lists if one.branch)],
@@ -109,6 +115,12 @@ def _fit(results: FitResults, gallery: _Gallery) -> dict[str, Any]:
         "tree": _fitted_tree(results, gallery),
         "methods": methods(results),
     }
+
+
+def _without_folders(notice: str, results: FitResults) -> str:
+    for file in results.inputs.values():
+        notice = notice.replace(file.path, _file_name(file.path))
+    return notice
 
 
 def _fitted_tree(results: FitResults, gallery: _Gallery) -> dict[str, Any]:
@@ -124,6 +136,7 @@ def _fitted_tree(results: FitResults, gallery: _Gallery) -> dict[str, Any]:
 
 
 def _overview(results: Any, gallery: _Gallery) -> dict[str, Any]:
+    from jaxbeb.config.experiment import with_input_paths
     from jaxbeb.io.config_file import config_text
 
     drawn = []
@@ -140,5 +153,5 @@ def _overview(results: Any, gallery: _Gallery) -> dict[str, Any]:
     if results.analysis != "sweep":
         drawn.append(_phylogram("The true tree", results.tree, gallery))
     found = overview(results)
-    settings = config_text(results.settings).partition("\n")[2]
+    settings = config_text(with_input_paths(results.settings, _file_name)).partition("\n")[2]
     return {"title": found.title, "overview": found, "drawn": drawn, "settings": settings}

@@ -151,8 +151,7 @@ def held_lengths(posteriors: SitePosteriors) -> str:
 
 
 def share(value: float | None, count: int) -> str:
-    """With its binomial error."""
-    return "-" if value is None else f"{value:.2f} +- {(value * (1 - value) / count) ** 0.5:.2f}"
+    return "-" if value is None else f"{round(value * count)} of {count}"
 
 
 def effect(results: FitResults, one: Bootstrap) -> str:
