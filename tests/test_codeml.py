@@ -215,10 +215,35 @@ def test_a_control_file_is_read_as_it_was_meant(folder):
     (folder / "typed.ctl").write_bytes(
         b"\xef\xbb\xbf  seqfile=gene.phy * data\r\ntreefile = gene.nwk\r\n\toutfile =mlc\r\n* seqtype = 2\r\n// no\r\n"
         b"seqtype = 1  1:codons\r\nCodonFreq=2\r\nmodel = 2\r\nmodel=0 # last wins\r\nNSsites = 0\r\nfix_omega=1\r\n"
+        b"* s\xe9quences\r\n"
         b"omega = .5\r\nSmall_Difference = .5e-6\r\nalpha = 0.\r\naaRatefile = * none\r\n   *** \r\nRateAncestor = 1"
     )
     assert run("typed.ctl") == clean
     assert "RateAncestor was ignored" in (folder / "mlc").read_text()
+
+
+SHIFTED = phylip(SEQUENCES) + phylip(dict.fromkeys(SEQUENCES, "ATGA")) + phylip(SEQUENCES)
+SUBSET = phylip(SEQUENCES) + phylip({name: SEQUENCES[name] for name in "bcde"})
+
+
+@pytest.mark.parametrize(
+    ("trees", "count"),
+    [
+        ("5 2\n{0}\n* second (of two)\n// really\n{0}\n{0}", 2),
+        ("First\n{0}\nSecond\n{0} {0}\n(see Yang 1998)\n// end\n{0}", 3),
+        ("5 1 * my tree\n{0}\n{0}", 1),
+        ("  2 {0}\n{0}\n{0}", 2),
+    ],
+)
+def test_notes_around_trees_do_not_change_how_many_are_fitted(trees, count, folder):
+    write_inputs(folder, trees.format(TREE), fix_blength=2, NSsites="0 0")
+    assert len(run()["lnL"]) == 2 * count
+
+
+def test_a_pair_of_probability_zero_has_no_estimates(folder):
+    write_inputs(folder, sequences=phylip({"a": "AAAGGG", "b": "CCCGGG"}), runmode=-2, CodonFreq=3, getSE=1)
+    assert "their estimates are nan: '2 v 1'" in command("codeml").stdout
+    assert (folder / "2ML.dS").read_text().split() == ["2", "a", "b", "nan"]
 
 
 @pytest.mark.parametrize(
@@ -239,6 +264,8 @@ def test_a_control_file_is_read_as_it_was_meant(folder):
         ({"tree": "(a,b,c,d,e);\n(a,b,c,d);"}, r"gene.nwk \(tree 2\): the tree has no tip for 'e'"),
         ({"tree": "(a,b,c,d,e);", "fix_blength": 2}, "fix_blength = 2 needs a length"),
         ({"tree": "(a,b,c,d,e);", "model": 2, "NSsites": 2}, "needs a foreground"),
+        ({"sequences": SHIFTED, "ndata": 2}, "gene.phy, line 7: the sequences have 4 bases"),
+        ({"sequences": SUBSET, "ndata": "2 maintree", "tree": "((1,2) #1,3,(4,5));"}, "With maintree, name the tips"),
         ({"outfile": "gene.phy"}, "would replace an input"),
         ({"outfile": "rst"}, "the name of another output"),
         ({"outfile": "missing/mlc"}, "lies in none"),

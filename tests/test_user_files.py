@@ -115,6 +115,7 @@ SITE_MAPS = [
     "column,label\n1,10\n2,NA\n3,11a\n4,\n,\n",
     'My numbering\n\n"site";"label"\n"3";"11a"\n1.0;10\n',
     "# from the structure\nposition\tlabel\n1\t10\n2\t11a\n",
+    "# position,label\n1,10\n2,11a\n",
     "label,column\n10,1\n11a,3\n",
     "Numbering for structure 2 of the protein\n1 10\n3 11a",
 ]
@@ -174,8 +175,8 @@ def test_a_job_too_large_for_the_machine_is_refused_with_an_estimate(tmp_path, m
     names = [f"t{index}" for index in range(3000)]
     (tmp_path / "gene.fa").write_text(fasta(dict(zip(names, itertools.cycle(["ATGAAA" * 100, "ATGAAG" * 100])))))
     (tmp_path / "gene.nwk").write_text(f"({','.join(names)});")
-    monkeypatch.setattr(memory, "memory_limit", lambda: 2 * memory.GIB)
+    monkeypatch.setattr(memory, "memory_limit", lambda: memory.GIB)
     with pytest.raises(
-        InputError, match=r"3,000 sequences of 200 codons needs about \d\.\d GiB.* 2.0 GiB is available"
+        InputError, match=r"3,000 sequences of 200 codons needs about \d\.\d GiB.* 1.0 GiB is available"
     ):
         jaxbeb.fit(tmp_path / "gene.fa", tmp_path / "gene.nwk")

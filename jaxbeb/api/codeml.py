@@ -17,6 +17,7 @@ from jaxbeb.config.request import BebLengths, FitRequest
 from jaxbeb.errors import InputError
 from jaxbeb.io.control import read_control, read_values
 from jaxbeb.io.text import read_source
+from jaxbeb.io.tree import listed
 from jaxbeb.report.codeml import output_files, output_names
 from jaxbeb.results.codeml import DataSetResults, TreeFits
 from jaxbeb.results.storage import require_writable
@@ -25,20 +26,23 @@ if TYPE_CHECKING:
     from jaxbeb.codon.codeml_fits import GivenValues
 
 VALUES_FILE = Path("in.codeml")
+PRUNED_TREES = Path("genetrees.trees")
 
 
 def run_control_file(path: Path, beb_lengths: BebLengths, progress: Progress | None = None) -> Iterator[DataSetResults]:
     """Each alignment's results, once they have been added to the files. Bad input leaves earlier files as they were."""
     started, report = time.monotonic(), progress or silent
-    control = read_control(read_source(path))
+    control = read_control(
+        read_source(path, errors="replace")
+    )  # codeml reads bytes, so a comment may be in any encoding
     request = control.request(beb_lengths)
     data_sets = read_data_sets(control, request)
     has_values = VALUES_FILE.is_file() and VALUES_FILE.stat().st_size and not control.is_pairwise
     numbers = read_values(read_source(VALUES_FILE)) if has_values else []
     _check_outputs(path, control)
-    if control.ndata[1] == "maintree 0" and not control.is_pairwise:
+    if control.only_prunes:
         trees = (planned.tree for data_set in data_sets for planned in data_set.trees)
-        _write({Path("genetrees.trees"): "".join(f"{len(t.tips)} 1\n{t.newick()}\n\n" for t in trees)}, append=False)
+        _write({PRUNED_TREES: "".join(f"{len(t.tips)} 1\n{t.newick()}\n\n" for t in trees)}, append=False)
         return
 
     report("Starting the engine", 0.0)
@@ -59,7 +63,7 @@ def run_control_file(path: Path, beb_lengths: BebLengths, progress: Progress | N
 
 def _check_outputs(path: Path, control: Control) -> None:
     inputs = [file for file in (path, control.seqfile, control.treefile, VALUES_FILE) if file and file.exists()]
-    outputs = output_names(control)
+    outputs = [PRUNED_TREES] if control.only_prunes else output_names(control)
     if len({output.resolve() for output in outputs}) < len(outputs):
         raise InputError(f"{path}: outfile = {control.outfile} is the name of another output.", "Choose another.")
     for output in outputs:
@@ -92,15 +96,19 @@ def _analyse(
         pairs = fit_pairs(
             alignment, request, request.fix | ({"omega": control.omega} if control.fix_omega else {}), finished
         )
-        if impossible := sum(not np.isfinite(pair.lnL) for pair in pairs):
-            notices.append(f"{impossible} pairs have probability zero, and no estimates. Try CodonFreq = 0 or 1.")
+        if impossible := [f"{pair.later + 1} v {pair.earlier + 1}" for pair in pairs if np.isnan(pair.lnL)]:
+            notices.append(
+                f"These pairs have probability zero, so their estimates are nan: {listed(impossible, 50)}. Every path "
+                "between two of their codons passes through one of frequency zero. Try CodonFreq = 0 or 1."
+            )
     elif given:
         notices.append(
             f"{given.path} gave " + ("the parameters; nothing was fitted." if given.are_final else "a start.")
         )
     for planned in data_set.trees:
         gene = Gene(replace(alignment, names=planned.names), planned.tree, request.codon_freq, request.estimate_freq)
-        fits, more = fit_tree(gene, planned.selection, planned.reported, request, given)
+        reported = list(zip(control.NSsites, planned.reported, strict=True))
+        fits, more = fit_tree(gene, planned.selection, reported, request, given)
         by_name = dict(zip(planned.names, alignment.names, strict=True))
         trees.append(replace(fits, tree=replace(fits.tree, names=tuple(by_name.get(n, "") for n in fits.tree.names))))
         notices += more + _departures(fits, control)

@@ -29,7 +29,7 @@ class PlannedTree:
     tree: Tree
     names: tuple[str, ...]  # the sequences', as the tree spells them
     selection: Selection
-    reported: dict[int, str]  # the model of each NSsites
+    reported: list[str]  # the model of each NSsites
 
 
 @dataclass(frozen=True)
@@ -53,12 +53,22 @@ def read_data_sets(control: Control, request: FitRequest) -> list[DataSet]:
     source = read_source(request.tree)
     every_name = NameIndex(list(dict.fromkeys(name for one in data_sets for name in one.alignment.names)))
     blocks = _tree_blocks(source, find_trees(source, every_name.__contains__), control)
+    if control.ndata[1].startswith("maintree") and len({one.alignment.names for one in data_sets}) > 1:
+        _require_names(source, blocks[0][0].tree, every_name)
     for number, (data_set, block) in enumerate(zip(data_sets, blocks, strict=True), start=1):
         index = NameIndex(data_set.alignment.names)
         for position, read in enumerate(block, start=1):
             place = f" (tree {position})" * (len(block) > 1) + f" (data set {number})" * (len(data_sets) > 1)
             _plan_tree(replace(source, part=place), read, index, data_set, control, request)
     return data_sets
+
+
+def _require_names(source: Source, main_tree: Tree, every_name: NameIndex) -> None:
+    if numbers := [name for name in main_tree.names if name.isdecimal() and name not in every_name]:
+        raise source.error(
+            f"the tip {numbers[0]} is a position, which is another sequence in each alignment.",
+            "With maintree, name the tips.",
+        )
 
 
 def _alignment_sources(control: Control, request: FitRequest) -> list[Source]:
@@ -120,7 +130,7 @@ def _plan_tree(
     from_main_tree = control.ndata[1].startswith("maintree")
     tree = found.tree.without_single_children(labels_must_agree=from_main_tree)
     if from_main_tree or (tree.is_rooted and not found.was_rooted):
-        tree = tree.unrooted(keep_labelled_root=found.was_rooted)
+        tree = tree.unrooted(keep_labelled_root=found.was_rooted or from_main_tree)
     place, notices = f"{source.path}{source.part}", [] if from_main_tree else found.notices
     if control.model > 1:
         lost = sorted(found.written_labels - {0, *tree.labels.tolist()})
@@ -133,5 +143,5 @@ def _plan_tree(
         require_lengths(source, tree, f"fix_blength = {control.fix_blength}", scaled=control.fix_blength == 3)
     selection, reported = select_as_codeml(control, request, tree.labels.tolist(), place)
     require_room_for(data_set.alignment, tree, selection.models, request)
-    data_set.trees.append(PlannedTree(tree, found.names, selection, dict(zip(control.NSsites, reported, strict=True))))
+    data_set.trees.append(PlannedTree(tree, found.names, selection, reported))
     data_set.notices.extend(notices + selection.notices)

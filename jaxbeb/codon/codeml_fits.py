@@ -1,5 +1,6 @@
 """Fit one tree's models, with the extra figures that codeml prints."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -53,23 +54,25 @@ class GivenValues:
 
 
 def fit_tree(
-    gene: Gene, selection: Selection, reported: dict[int, str], request: FitRequest, given: GivenValues | None
+    gene: Gene,
+    selection: Selection,
+    reported: Sequence[tuple[int, str]],
+    request: FitRequest,
+    given: GivenValues | None,
 ) -> tuple[TreeFits, list[str]]:
-    """`reported` names the model of each NSsites."""
+    """`reported` has each NSsites with its model's name."""
     models = {model.name: model for model in selection.models}
     if given and given.are_final:
         fitter, notices = Fitter(gene, request.branch_lengths, selection.base), []
-        optima = {name: given.optimum(fitter.objective(models[name])) for name in reported.values()}
+        found = [given.optimum(fitter.objective(models[name])) for _, name in reported]
         request = request.model_copy(update={"beb_lengths": "mle"})  # since nothing is to be optimised
     else:
         fitter = start_fitter(gene, selection, request)
         optima = fitter.fit_all(selection.models)
-        if given:
-            optima |= {
-                name: optima[name].or_better(given.optimum(optima[name].objective)) for name in reported.values()
-            }
+        found = [optima[name] for _, name in reported]
+        found = [optimum.or_better(given.optimum(optimum.objective)) if given else optimum for optimum in found]
         notices = uninformative(fitter, [model for model in selection.models if model.needs_labels])
-    fits = [_described(fitter, optima[name], sites, request) for sites, name in reported.items()]
+    fits = [_described(fitter, optimum, sites, request) for (sites, _), optimum in zip(reported, found, strict=True)]
     score = parsimony_score(gene) if is_resolved(gene.alignment.cells).all() else -1
     return TreeFits(gene.tree, score, fits), notices
 

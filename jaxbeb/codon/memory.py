@@ -11,7 +11,7 @@ from jaxbeb.runtime.memory import GIB, memory_limit, require_memory
 from jaxbeb.runtime.threads import available_cores
 
 BLOCK_BYTES = 8 * TILE * (STATES + 1)
-_PROGRAM_BYTES = 1.2 * GIB  # Python, JAX and its compiler
+_PROGRAM_BYTES = 0.4 * GIB  # Python and JAX
 _BYTES_PER_CELL = 24  # the alignment, its patterns, parsimony, and a plan in which no site repeats
 
 

@@ -55,13 +55,19 @@ def _fit(objective: Objective, pair: tuple[int, int], with_errors: bool) -> Pair
     start = {LENGTH_SCALE: differences * (1 + differences), "kappa": 2.0, "omega": 0.3}
     optimum = polish(objective, Estimate(start, _ONE_BRANCH), tolerance=_TOLERANCE)
 
+    if not np.isfinite(optimum.lnL):
+        unknown = np.full(len(layout) + 2, np.nan)
+        return PairFit(
+            *pair, np.nan, unknown[2:], np.nan, np.nan, np.nan, np.nan, np.nan, unknown if with_errors else None
+        )
+
     def figures(estimate: Estimate) -> Floats:
         omega, t = estimate.values["omega"], estimate.values[LENGTH_SCALE]
         ds = gene.synonymous_distances(np.array([estimate.values["kappa"]]), t, omega)
         return np.append(layout.of(estimate), [omega * ds, ds])
 
     errors, values = None, optimum.estimate.values
-    if with_errors and np.isfinite(optimum.lnL):
+    if with_errors:
         product, axes = objective.derivatives(optimum.point)[1], np.flatnonzero(objective.is_inside(optimum.point))
         directions = np.eye(len(optimum.point))[axes]
         images = np.reshape([product(direction) for direction in directions], directions.shape)

@@ -79,6 +79,10 @@ class Control:
         return self.runmode == PAIRWISE
 
     @property
+    def only_prunes(self) -> bool:
+        return self.ndata[1] == "maintree 0" and not self.is_pairwise
+
+    @property
     def is_batch(self) -> bool:
         return len(self.NSsites) > 1
 

@@ -64,7 +64,7 @@ def _check_labels(control: Control, labels: Sequence[int], place: str) -> list[s
             f"{asked} would have {len(labels)} omegas, past the limit of {MAX_FREE_RATIOS}.",
             "Label groups of branches and use model = 2.",
         )
-    if control.model < 2 or control.ndata[1] == "maintree 0":  # which fits nothing
+    if control.model < 2 or control.only_prunes:
         return []
     if control.NSsites[0] and len(used) == 1:
         raise InputError(f"{asked} needs a foreground and a background.", "Mark some branches, but not all, with #1.")

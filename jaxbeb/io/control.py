@@ -89,7 +89,7 @@ def _site_models(words: list[str]) -> tuple[int, ...]:
 
 
 def _data_sets(words: list[str]) -> tuple[int, TreeUse]:
-    if not 1 <= (count := _integer(words)) <= MAX_DATA_SETS:
+    if not 1 <= (count := _integer(words) or 1) <= MAX_DATA_SETS:
         raise ValueError(f"give 1 to {MAX_DATA_SETS:,} alignments")
     how = "".join(words[1:2]).lower()
     if how == "maintree":

@@ -16,7 +16,7 @@ from jaxbeb.io.text import Source
 HEADER = re.compile(r"\s*([0-9]{1,18})[ \t]+([0-9]{1,18})((?:[ \t]+[A-Za-z]+)*)[ \t]*(?:\n|\Z)")
 # Unlike a line of pattern counts or a tree's header, it is followed by a named sequence.
 _NEXT_HEADER = re.compile(
-    r"^[ \t]*+[0-9]{1,18}[ \t]+([0-9]{1,18})(?:[ \t]+[A-Za-z]{1,4})*+[ \t]*\n"
+    r"^[ \t]*+[0-9]{1,18}[ \t]+[0-9]{1,18}(?:[ \t]+[A-Za-z]{1,4})*+[ \t]*\n"
     r"(?!\s*+(?:[(/\[]|\Z|[0-9]+[ \t]+[0-9]+[ \tISCPG]*$))",
     re.M,
 )
@@ -47,8 +47,7 @@ _NAME_RULES = (_split_at(r"\s\s|\t"), _split_at(r"\s"), lambda line: (line[:10].
 
 def split_alignments(source: Source) -> list[Source]:
     """A file of several PHYLIP alignments, one after another, as a source for each."""
-    starts = [found.start() for found in _NEXT_HEADER.finditer(source.text) if int(found[1]) % 3 == 0]
-    starts = [0, *starts[1:]]
+    starts = [0, *[found.start() for found in _NEXT_HEADER.finditer(source.text)][1:]]
     parts, lines = [], 0
     for start, end in pairwise([*starts, len(source.text)]):
         parts.append(replace(source, text=source.text[start:end], lines_before=lines))

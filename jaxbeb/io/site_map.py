@@ -14,6 +14,9 @@ _BY_COLUMN = ("column", "alignment_column")
 _BY_POSITION = ("position", "reference_position")
 _NO_LABEL = ("", "?", "-", "NA")
 _NUMBER = re.compile(r"\d{1,9}(?:\.0*)?")  # a data frame with a missing value writes 12.0
+_COMMENTED_HEADINGS = re.compile(  # as NumPy writes them, just above the numbers
+    rf"^#+ *(?=(?:{'|'.join((*_BY_COLUMN, *_BY_POSITION))})\b.*\n *[0-9])", re.M | re.I
+)
 _LAYOUT = "Give each site's alignment column, then its label."
 
 Rows = dict[int, list[str]]  # by line
@@ -64,7 +67,8 @@ def _key_column(header: list[str]) -> int | None:
 
 def _read_rows(source: Source) -> Rows:
     """Without notes, empty rows, or empty cells at the end of a row."""
-    lines = ["\n" if re.match(r"\s*(//|#(\s|#|$))", line) else line + "\n" for line in source.text.split("\n")]
+    text = _COMMENTED_HEADINGS.sub("", source.text)
+    lines = ["\n" if re.match(r"\s*(//|#(\s|#|$))", line) else line + "\n" for line in text.split("\n")]
     filled = [line.strip() for line in lines if line.strip()]
     delimiter = next((mark for mark in "\t,;|" if 2 * sum(mark in line for line in filled) >= len(filled)), " ")
     if delimiter == " ":
@@ -96,7 +100,7 @@ def _split_header(source: Source, rows: Rows) -> tuple[list[str], Rows]:
     table = {line: row for line, row in rows.items() if line >= start}
     above = [[cell.lstrip("#") for cell in row] for line, row in reversed(rows.items()) if line < start]
     header = next((row for row in above if _key_column(row) is not None), above[0] if above else [])
-    if len(header) < 2 or (len(header) > widest and _key_column(header) is None):
+    if len(header) < 2 or (len(header) > max(map(len, table.values())) and _key_column(header) is None):
         header = [""] * max(map(len, table.values()))
     if len(header) < 2:
         raise source.error("has only one column.", _LAYOUT, start)

@@ -45,7 +45,7 @@ def _unpacked(path: Path, stored: bytes) -> bytes:
     return b"".join(pieces)
 
 
-def read_source(path: Path) -> Source:
+def read_source(path: Path, errors: str = "strict") -> Source:
     try:
         with path.open("rb") as file:
             stored = content = file.read(MAX_BYTES + 1)
@@ -58,7 +58,7 @@ def read_source(path: Path) -> Source:
         raise InputError(f"{path}: holds more than {MAX_BYTES // 2**20} MiB of text.", "Give one gene at a time.")
     require_memory(COPIES * len(content), f"{path}: reading it", "Give one gene at a time, or ask for more memory.")
     try:
-        text = content.decode("utf-8-sig")
+        text = content.decode("utf-8-sig", errors)
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}, line {line}: is not UTF-8 text.", "Save it as plain text in UTF-8.") from None

@@ -58,9 +58,12 @@ class ReadTree:
     notices: list[str]
 
 
-_FIRST_TREE = re.compile(r"^([ \t\d]*+)(?:\[[^\[\]]*+\]\s*+)*+(?=\()", re.M)
-# After a tree, the rest of its line is a note unless it holds the next one.
-_NEXT_TREE = re.compile(r"(?:[ \t]*+(?![(\[]).*+)?([\s\d]*+)(?:\[[^\[\]]*+\]\s*+)*+(?=\()")
+_COMMENTS = r"(?:\[[^\[\]]*+\]\s*+)*+"
+_TREE_START = re.compile(rf"^[ \t\d]*+{_COMMENTS}(?=\()", re.M)
+# After a tree, the rest of its line is a note unless it holds the next one. A note in parentheses has no comma.
+_LATER_START = re.compile(rf"(?:^[ \t\d]*+|(?<=;)[ \t]*+){_COMMENTS}(?=[(\s]++[^(),;]*+,)(?=\()", re.M)
+_HEADER = re.compile(r"^[ \t]*+(?:[0-9]++[ \t]++)??([0-9]{1,9})[ \t]*+(?:[*#/\[].*+)?$", re.M)
+_END_OF_TREES = re.compile(r"\n[ \t]*+/")
 
 
 def find_trees(source: Source, is_name: Callable[[str], bool], start: int = 0) -> Iterator[tuple[int | None, Newick]]:
@@ -70,15 +73,18 @@ def find_trees(source: Source, is_name: Callable[[str], bool], start: int = 0) -
         yield from ((None, read_newick(source, own, is_name, translation)) for own in starts)
         return
     # A title or PAML's header may come first; in an alignment file, notes with parentheses may too.
-    found = _FIRST_TREE.search(source.text, start)
-    if not found or (start and source.text[start : found.start()].strip(" \t\n0123456789")):
+    found, text, expected = _TREE_START.search(source.text, start), source.text, 0
+    if not found or (start and text[start : found.start()].strip(" \t\n0123456789")):
         return
-    header = re.fullmatch(r"[\s\d]*", source.text[start : found.end(1)]) and source.text[start : found.end(1)]
     while found:
+        headers = _HEADER.findall(text, start, found.end())
+        announced = int(headers[-1]) if headers and expected < 1 else None
         read = read_newick(source, found.end(), is_name, {})
-        yield int(header.split()[-1][:9]) if header and header.strip() else None, read
-        found = _NEXT_TREE.match(source.text, read.end)
-        header = found and found[1]
+        yield announced, read
+        start, expected = read.end, (announced or expected) - 1
+        found = _LATER_START.search(text, start)
+        if found and expected < 1 and _END_OF_TREES.search(text, start, found.start()):
+            return
 
 
 def read_tree(source: Source, sequence_names: Sequence[str], start: int = 0) -> ReadTree | None:

@@ -15,12 +15,14 @@ from jaxbeb.runtime.threads import CORES_VARIABLE, available_cores
 
 Result = TypeVar("Result")
 
+_COMPILER_BYTES = 2**29  # on a first run, every worker compiles at once
+
 
 class Workers:
     """Started on first use. They are loky's, which need no guard in the user's script and can be sent lambdas."""
 
     def __init__(self, bytes_each: float) -> None:
-        self.count = max(min(available_cores(), int(memory_limit() // bytes_each) - 1), 1)
+        self.count = max(min(available_cores(), int(memory_limit() // (bytes_each + _COMPILER_BYTES)) - 1), 1)
         self._executor: Any = None
 
     def __enter__(self) -> Self:
