@@ -98,6 +98,28 @@ def test_a_data_folder_is_searched_and_options_replace_settings(config):
     assert "gene.fasta is not in nowhere" in command("run", config, "--data", "nowhere").stderr
 
 
+def test_an_option_holds_in_every_case_of_a_sweep(config):
+    config.write_text(FIT + "fix:\nsweep:\n  case: {a: {seed: 5, se: scores}, b: {seed: 6}}\n  priors: [{}]\n")
+    assert [run.request.seed for run in read_experiment(config, {"seed": 9}).runs] == [9, 9]
+    with pytest.raises(InputError, match="sets the whole of priors"):
+        read_experiment(config, {"priors.omega2": "uniform(1,5)"})
+
+
+def test_an_edited_resolved_config_and_the_users_own_figures_survive(config, tmp_path):
+    out = tmp_path / "out"
+    assert command("run", config, "--out", out).exit_code == 0
+    mine = {
+        out / "config.yaml": (out / "config.yaml").read_text() + "# mine\n",
+        out / "report-figures/grid-final.svg": "",
+    }
+    for path, text in mine.items():
+        path.write_text(text)
+    assert command("run", config, "--set", "models=M0", "--out", out, "--overwrite").exit_code == 0
+    assert command("report", out).exit_code == 0
+    assert {path: path.read_text() for path in mine} == mine
+    assert {path.name for path in (out / "report-figures").iterdir()} == {"grid-final.svg", "tree.svg", "tree.pdf"}
+
+
 def test_all_mistakes_are_reported_at_once_with_their_lines_and_paths():
     text = "analysis: study\nseed: 1\nsimulate:\n  tips: 5\n  clases: 1\n"
     text += "fit:\n  grid_size: 500\nseed: 2\nsweep:\n  alpha: [2, 0.1]\n"
@@ -127,6 +149,8 @@ BOMB = "a0: &a0 [x, x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 9}]\n" f
         ("analysis: fit\nalignment: x\nsweep: {grid: [5]}", "grid: is not a setting; did you mean grid_size"),
         ("analysis: fit\nalignment: x\nsweep: {out: [a, b]}", "out cannot be swept"),
         (f"analysis: fit\nalignment: x\nsweep: {{seed: {[*range(40)]}, grid_size: {[*range(40)]}}}", "1,600 cases"),
+        ("analysis: fit\nalignment: x\nsweep: {codon_freq: {F61, F1x4}}", "several cases that change nothing"),
+        ("analysis: fit\nalignment: x\nsweep: {fix: [{}], a: {b: {fix.kappa: 2}}}", "which another axis sets too"),
         (BOMB, "too large"),
         ("a: &a [*a]", "too large"),
         ("a: " + "[" * 100_000, "too deeply"),

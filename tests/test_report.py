@@ -129,8 +129,9 @@ def test_the_report_is_redrawn_from_the_results_alone(folder, tmp_path):
     assert command("report", tmp_path).exit_code == 0
     for name in ("report.html", "report-figures/grid-A.pdf"):
         assert (tmp_path / name).read_bytes() == (folder / name).read_bytes()
-    (tmp_path / "results.json").write_text("{")
-    assert (command("report", tmp_path).exit_code, (tmp_path / "report.html").exists()) == (2, True)
+    for damaged in ("{", (folder / "results.json").read_text().replace('"M1a":', '"other":')):
+        (tmp_path / "results.json").write_text(damaged)
+        assert (command("report", tmp_path).exit_code, (tmp_path / "report.html").exists()) == (2, True)
 
 
 def test_every_branch_in_turn_has_a_verdict(selected_gene):

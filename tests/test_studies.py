@@ -19,6 +19,7 @@ from jaxbeb.codon.fitting import Fitter
 from jaxbeb.codon.gene import Gene
 from jaxbeb.codon.simulation import simulate
 from jaxbeb.config.simulation import StudyRequest
+from jaxbeb.models import CodonModel, Omega
 from jaxbeb.results.records import RatioTest
 from jaxbeb.results.storage import to_json
 from jaxbeb.results.studies import Replicate, ReplicateFit
@@ -105,6 +106,30 @@ def test_a_study_can_grow_or_be_rescored_but_not_changed(tmp_path):
     assert jaxbeb.load_results(tmp_path).codons == 60
     assert jaxbeb.study(**other, replicates=1, out=tmp_path, overwrite=True).codons == 30
     assert sorted(path.name for path in (tmp_path / "replicates").iterdir()) == ["00001.json", "study.json"]
+
+
+def test_a_users_model_that_was_edited_does_not_resume(tmp_path):
+    def settings(factor):
+        mine = CodonModel("mine", {"omega": Omega()}, lambda omega: {"all": (1.0, factor * omega)})
+        return {"simulate": {"tips": 3, "model": mine, "parameters": {"omega": 1}}, "fit": {"models": "M0"}}
+
+    for _ in range(2):
+        jaxbeb.study(**settings(1), replicates=1, out=tmp_path)
+    with pytest.raises(InputError, match="own_models"):
+        jaxbeb.study(**settings(9), replicates=1, out=tmp_path)
+
+
+def test_estimates_are_scored_against_classes_in_the_fits_order():
+    simulation = {"tips": 8, "tree_length": 4, "model": "M3-2", "parameters": {"p0": 0.3, "omega0": 4, "omega1": 0.1}}
+    found = jaxbeb.study(simulate=simulation, fit={"models": "M3-2"}, replicates=1).estimates
+    assert [one.mean_truth for one in found[1:]] == pytest.approx([0.7, 0.1, 4])
+    assert all(abs(one.median_error) < 0.5 * one.mean_truth for one in found)
+
+
+def test_no_power_is_claimed_for_an_effect_that_the_model_cannot_have(selected_gene):
+    results = jaxbeb.fit(*selected_gene[2:], models="M1a,M2a", fix={"omega2": 3}, se="none", grid_size=2, bootstrap=1)
+    assert results.bootstraps[0].effect is None and "was not measured" in results.notices[0]
+    assert "too few replicates to tell" in results._repr_html_()
 
 
 def test_checkpoints_stored_by_an_earlier_release_resume(tmp_path):

@@ -47,6 +47,8 @@ def read_design(settings: Simulation, seed: int) -> ReadDesign:
     if fitted and code != fitted.code and not settings.frequencies:
         raise InputError("genetic_code differs from the fit's.", "Leave it out, or give frequencies too.")
     model = _model(settings, fitted, tree)
+    if fitted and model.label_per_branch and tree.parents.tolist() != fitted.tree.parents.tolist():
+        raise InputError(f"The omegas of {model.name} belong to the fitted tree's branches.", "Give no other tree.")
     check_labels(str(source.path), model, tree.labels.tolist())
     values, priors = _parameters(settings, model, estimates)
     design = Design(tree, settings.codons or DEFAULT_CODONS, code, model, values, _frequencies(settings, code))

@@ -12,7 +12,7 @@ from jaxbeb.api.output import Progress, absolute, open_folder, save, silent, ver
 from jaxbeb.api.simulate import check_simulation, run_simulation
 from jaxbeb.api.study import check_study, run_study
 from jaxbeb.config.base import Request
-from jaxbeb.config.experiment import Document, Experiment, plan_experiment, with_input_paths
+from jaxbeb.config.experiment import Document, Experiment, override, plan_experiment, with_input_paths
 from jaxbeb.config.request import FitRequest
 from jaxbeb.config.simulation import SimulateRequest, StudyRequest
 from jaxbeb.errors import InputError
@@ -51,20 +51,22 @@ def read_experiment(path: Path, overrides: Mapping[str, Any], default_out: Path 
     for key, value in written.items():
         if isinstance(value, list | dict):
             document.complain((key,), "should be the name of one folder.")
-    beside = {key: path.parent / Path(str(value)).expanduser() for key, value in written.items() if value is not None}
+    beside = {key: path.parent / _at_home(str(value)) for key, value in written.items() if value is not None}
     data = Path(given.pop("data")) if "data" in given else beside.get("data")
     document.settings = with_input_paths(document.settings, partial(_located, document, data))
     document.settings["out"] = beside.get("out", default_out)
     for key, value in with_input_paths(given, absolute).items():
-        document.set(key, value)
-        if isinstance(document.settings.get("sweep"), dict):  # a setting that is given is no longer swept
-            document.settings["sweep"].pop(key, None)
+        override(document, key, value)
     return plan_experiment(document)
+
+
+def _at_home(name: str) -> Path:
+    return Path(name).expanduser() if name.startswith("~/") else Path(name)
 
 
 def _located(document: Document, data: Path | None, name: str) -> Path:
     """Beside the config file or else, given a data folder, in it or up to two folders below it."""
-    path = document.path.absolute().parent / Path(name).expanduser()
+    path = document.path.absolute().parent / _at_home(name)
     if not data or path.exists() or Path(name).is_absolute():
         return path
     for depth in range(3):

@@ -12,7 +12,7 @@ from jaxbeb.codon.memory import estimated_bytes
 from jaxbeb.config.request import FitOptions, FitRequest
 from jaxbeb.config.selection import possible_tests
 from jaxbeb.errors import InputError
-from jaxbeb.results.records import SIGNIFICANCE, Bootstrap, Branches, FitResults, ModelFit
+from jaxbeb.results.records import Bootstrap, Branches, FitResults, ModelFit
 from jaxbeb.results.storage import OutputFolder
 
 if TYPE_CHECKING:
@@ -94,7 +94,13 @@ def _bootstraps(
         for one in made
         if (lost := request.bootstrap - len(one.null_statistics))
     ]
-    if 1 / (1 + request.bootstrap) > SIGNIFICANCE:
+    notices += [
+        f"The power of {one.null} v {one.alternative} was not measured: {one.alternative}'s free parameters cannot "
+        "give the stated effect."
+        for one in made
+        if not one.effect
+    ]
+    if not all(one.can_pass for one in made):
         notices.append("A bootstrap of fewer than 19 replicates cannot reach p = 0.05; use 99 or more.")
     return made, notices
 

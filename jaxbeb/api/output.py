@@ -11,8 +11,19 @@ import numpy as np
 
 from jaxbeb._version import __version__
 from jaxbeb.config.base import Request
-from jaxbeb.report.files import REPORT_FILES, TABLE_FILES, report_files, table_files
-from jaxbeb.results.storage import RESULTS_FILE, AnyResults, Files, OutputFolder, load_results, to_json, write_whole
+from jaxbeb.errors import InputError
+from jaxbeb.report.files import FIGURES, REPORT, TABLE_FILES, drawn_files, report_files, table_files
+from jaxbeb.results.storage import (
+    RESULTS_FILE,
+    AnyResults,
+    Files,
+    OutputFolder,
+    load_results,
+    require_writable,
+    stored_analysis,
+    to_json,
+    write_whole,
+)
 
 Progress = Callable[[str, float], None]  # what is being done, and the share of the work that is finished
 
@@ -33,7 +44,10 @@ def open_folder(
     """Checked now, so that no work is wasted."""
     if not request.out:
         return None
-    folder = OutputFolder(request.out, (*TABLE_FILES[analysis], *REPORT_FILES, *owned), request.overwrite, inputs)
+    tables = [*TABLE_FILES[analysis], *TABLE_FILES.get(stored_analysis(request.out) or "", ())]
+    owned = dict.fromkeys([*tables, *drawn_files(request.out), *owned])
+    folder = OutputFolder(request.out, list(owned), request.overwrite, inputs)
+    require_writable(request.out / FIGURES, "Choose another folder with --out.")
     folder.check()
     return folder
 
@@ -42,11 +56,15 @@ def absolute(path: str) -> Path:
     return Path(path).absolute()
 
 
-def config_file(folder: OutputFolder, analysis: str, settings: Mapping[str, Any]) -> tuple[str, str]:
+def resolved_config(analysis: str, settings: Mapping[str, Any]) -> str:
     from jaxbeb.config.experiment import with_input_paths
     from jaxbeb.io.config_file import config_text
 
-    return folder.config_name, config_text(with_input_paths({"analysis": analysis, **settings}, absolute))
+    return config_text(with_input_paths({"analysis": analysis, **settings}, absolute))
+
+
+def _config(results: AnyResults) -> str:
+    return resolved_config(results.analysis, results.settings)
 
 
 def save(results: AnyResults, folder: OutputFolder | None, json_only: bool, data: Files = ()) -> None:
@@ -56,20 +74,28 @@ def save(results: AnyResults, folder: OutputFolder | None, json_only: bool, data
     files = chain(data, [(RESULTS_FILE, to_json(results))])
     if json_only:
         folder.write(files)
+        if (old := folder.path / folder.config_name).exists() and old.read_bytes() != _config(results).encode():
+            old.unlink()  # it would rerun some other analysis
     else:
-        folder.write(chain(files, table_files(results), [config_file(folder, results.analysis, results.settings)]))
+        folder.write(chain(files, table_files(results), [(folder.config_name, _config(results))]))
         redraw(results, folder.path)  # only now, so that no fault in drawing can lose the results
 
 
 def redraw(results: AnyResults, folder: Path) -> None:
-    written = set(write_whole(folder, report_files(results)))
-    for path in {path for pattern in REPORT_FILES for path in folder.glob(pattern)} - written:
-        path.unlink()
+    earlier = {folder / name for name in drawn_files(folder)}
+    for path in earlier - set(write_whole(folder, report_files(results))):
+        path.unlink(missing_ok=True)
 
 
 def write_report(folder: str | PathLike[str]) -> Path:
     """Draw report.html and its figures again, from the folder's results.json alone."""
     results, home = load_results(folder), Path(folder) if Path(folder).is_dir() else Path(folder).parent
-    OutputFolder(home, REPORT_FILES, overwrite=True).check()
-    redraw(results, home)
-    return home / REPORT_FILES[0]
+    require_writable(home / FIGURES, "Copy results.json to a folder that can be written.")
+    try:
+        redraw(results, home)
+    except (LookupError, ValueError, TypeError, AssertionError) as error:
+        raise InputError(
+            f"{folder}: the parts of results.json do not fit together ({error!r:.100}).",
+            "Use the file as it was written.",
+        ) from error
+    return home / REPORT

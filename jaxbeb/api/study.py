@@ -7,15 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxbeb.api.design import read_design
-from jaxbeb.api.output import Progress, config_file, open_folder, save, silent, versions
+from jaxbeb.api.output import Progress, open_folder, resolved_config, save, silent, versions
 from jaxbeb.codon.design import Design
 from jaxbeb.codon.memory import estimated_bytes
 from jaxbeb.config.request import FitRequest
 from jaxbeb.config.selection import select_models
 from jaxbeb.config.simulation import StudyRequest
 from jaxbeb.errors import InputError
+from jaxbeb.models.model import CodonModel
 from jaxbeb.results.checkpoints import Checkpoints
-from jaxbeb.results.storage import OutputFolder, write_whole
+from jaxbeb.results.storage import OutputFolder, stored_analysis, write_whole
 from jaxbeb.results.studies import Replicate, StudyResults
 from jaxbeb.runtime.memory import require_memory
 from jaxbeb.runtime.workers import Workers
@@ -49,7 +50,8 @@ def check_study(request: StudyRequest) -> _Checked:
     scores = request.replicates * design.n_codons * (64 + 16 * len(selection.models))
     require_memory(each + scores, "The study", "Use fewer replicates, sequences or codons.")
     checkpoints = Checkpoints(request.out, _identity(request, job)) if request.out else None
-    resumes = bool(checkpoints and not request.overwrite and checkpoints.can_resume())
+    is_a_study = request.out and stored_analysis(request.out) in (None, "study")
+    resumes = bool(checkpoints and is_a_study and not request.overwrite and checkpoints.can_resume())
     folder = open_folder(request.model_copy(update={"overwrite": request.overwrite or resumes}), "study", read.files)
     return _Checked(job, each, folder, checkpoints, resumes, read.notices + selection.notices)
 
@@ -69,10 +71,18 @@ def _identity(request: StudyRequest, job: Job) -> dict[str, Any]:
         "priors": {key: str(prior) for key, prior in design.priors.items()},
         "frequencies": np.round(np.append(design.frequencies, [] if mutation is None else mutation), 12).tolist(),
     }
+    # A catalog model is known by its name, but a user's own can be edited under the same one.
+    for part, models in ((simulate, [request.simulate.model]), (fit, request.fit.models or ())):
+        part["own_models"] = [_described(model) for model in models if isinstance(model, CodonModel)]
     parts = {"simulate": simulate, "fit": fit}
     return {"seed": request.seed} | {
         f"{part}.{key}": value for part, own in parts.items() for key, value in own.items()
     }
+
+
+def _described(model: CodonModel) -> str:
+    nulls = [(nested.name, nested.test) for nested in model.nested]
+    return repr((model.parameters, model.fixed, model.rows(model.central_values), model.selected, model.prior, nulls))
 
 
 def run_study(request: StudyRequest, progress: Progress = silent) -> StudyResults:
@@ -83,7 +93,7 @@ def run_study(request: StudyRequest, progress: Progress = silent) -> StudyResult
             path.unlink()
         checkpoints.start_afresh()
     if folder and not request.json_only:
-        write_whole(folder.path, [config_file(folder, "study", request.recorded())])
+        write_whole(folder.path, [(folder.config_name, resolved_config("study", request.recorded()))])
 
     progress("Starting the engine", len(done) / request.replicates)
     from threadpoolctl import threadpool_limits
@@ -121,6 +131,6 @@ def _scored(replicates: Sequence[Replicate], design: Design, request: StudyReque
         tests=scoring.score_tests(fitted, request.alpha),
         sites=scoring.score_sites(fitted, request.cutoff, request.alpha),
         curves=scoring.score_curves(fitted),
-        estimates=scoring.score_estimates(fitted, design.model.name),
+        estimates=scoring.score_estimates(fitted, design.model),
         notices=tuple(notices),
     )

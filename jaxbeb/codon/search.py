@@ -37,12 +37,12 @@ def _quick_medians(beta: Beta) -> list[tuple[float, Any]]:
     return [(1 / beta.classes, omegas[which]) for omegas in medians]
 
 
-def with_last_class(space: ParameterSpace, values: Values, omega: float, share: float) -> dict[str, float]:
-    """The last free omega at `omega`, and the last class with `share` of the sites; the others keep their ratios."""
-    rest = sum(values[name] for name in space.free_shares)
-    room = max(1 - share - sum(values[name] for name in space.proportions[:-1] if name not in space.free), 0.0)
-    shares = {name: room * (values[name] / rest if rest else 1 / len(space.free_shares)) for name in space.free_shares}
-    return {**values, space.omegas[-1]: omega, **shares}
+def with_last_class(space: ParameterSpace, values: Values, omega: float, share: float, name: str) -> dict[str, float]:
+    """The parameter `name` at `omega`, and the last class with `share` of the sites; the others keep their ratios."""
+    rest = sum(values[key] for key in space.free_shares)
+    room = max(1 - share - sum(values[key] for key in space.proportions[:-1] if key not in space.free), 0.0)
+    shares = {key: room * (values[key] / rest if rest else 1 / len(space.free_shares)) for key in space.free_shares}
+    return {**values, name: omega, **shares}
 
 
 class Search:
@@ -92,9 +92,10 @@ class Search:
         """The point with its last class put to other uses: at each of a few omegas, with the share that fits best."""
         if not self._space.omegas:
             return []
-        values, kind, starts = self._space.settled_values(point), self._space.free[self._space.omegas[-1]], []
+        values, name = self._space.settled_values(point), self._space.omegas[-1]
+        kind, starts = self._space.free[name], []
         for omega in np.unique(np.clip(_NEW_CLASS_OMEGAS, kind.lower, kind.upper)):
-            trials = (with_last_class(self._space, values, omega, share) for share in _NEW_CLASS_SHARES)
+            trials = (with_last_class(self._space, values, omega, share, name) for share in _NEW_CLASS_SHARES)
             starts += self._best_apart(np.array([self._space.coordinates(trial) for trial in trials]), 1)
         return starts
 

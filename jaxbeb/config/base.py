@@ -1,17 +1,25 @@
 """What every request shares: strict validation, with all the mistakes explained at once."""
 
 import difflib
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args, get_origin
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from jaxbeb.data.genetic_code import find_genetic_code
 from jaxbeb.errors import InputError
 from jaxbeb.models.priors import parse_prior
-
-HEADING = "# Written by jaxbeb."  # starts a resolved config, which a later run may replace
 
 KeyPath = tuple[str, ...]
 Place = Callable[[KeyPath], str]  # where a setting was written, as a prefix for its message
@@ -56,6 +64,14 @@ class Settings(BaseModel):
         except ValidationError as error:
             raise InputError("\n".join(_explained(cls, problem, place) for problem in error.errors()[:50])) from None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_is_unset(cls, given: Any) -> Any:
+        """As when the entries under a key are commented out."""
+        if not isinstance(given, dict):
+            return given
+        return {key: value for key, value in given.items() if value is not None or key not in cls.model_fields}
+
     @field_validator("*", mode="before")
     @classmethod
     def _choices_in_any_case(cls, given: Any, info: ValidationInfo) -> Any:
@@ -74,6 +90,11 @@ class Request(Settings):
     def recorded(self) -> dict[str, Any]:
         """The settings that decide the results, as plain data."""
         return self.model_dump(mode="json", exclude=set(Request.model_fields))
+
+
+def config_heading(body: bytes) -> str:
+    """The first line of a resolved config. Its checksum shows that nobody has edited it, so a run may replace it."""
+    return f"# `jaxbeb run` on this file repeats the analysis. Checksum {zlib.crc32(body):08x}"
 
 
 def did_you_mean(word: str, choices: Sequence[str]) -> str:

@@ -118,6 +118,7 @@ def _axes(document: Document) -> dict[str, list[Choice]]:
         document.complain(("sweep",), "should be lines of `setting: [values]`.")
         return {}
     axes: dict[str, list[Choice]] = {}
+    swept: set[str] = set()
     for axis, values in sweep.items():
         path = "sweep", axis
         if isinstance(values, list) and values:
@@ -127,14 +128,38 @@ def _axes(document: Document) -> dict[str, list[Choice]]:
         else:
             document.complain(path, "should be a list of values, or named cases that each hold settings.")
             continue
-        if fixed := {key for _, changes, _ in choices for key in changes} & {"analysis", "data", *Request.model_fields}:
+        keys = {key for _, changes, _ in choices for key in changes}
+        if fixed := keys & {"analysis", "data", *Request.model_fields}:
             document.complain(path, f"{min(fixed)} cannot be swept.")
+        elif sum(not changes for _, changes, _ in choices) > 1:
+            document.complain(path, "has several cases that change nothing; a list of values goes in [brackets].")
+        elif shared := [key for key in sorted(keys) if any(_within(key, own) or _within(own, key) for own in swept)]:
+            document.complain(path, f"sets {shared[0]}, which another axis sets too.")
         else:
-            axes[axis] = choices
+            axes[axis], swept = choices, swept | keys
     if (count := math.prod(map(len, axes.values()))) > MAX_RUNS:
         document.complain(("sweep",), f"has {count:,} cases, past the limit of {MAX_RUNS:,}.")
         return {}
     return axes
+
+
+def _within(key: str, other: str) -> bool:
+    return f"{key}.".startswith(f"{other}.")
+
+
+def override(document: Document, key: str, value: Any) -> None:
+    """A setting that is given outside the file holds in every case, and so is no longer swept."""
+    document.set(key, value)
+    sweep = document.settings.get("sweep")
+    if not isinstance(sweep, dict) or _within(key, "sweep"):
+        return
+    for axis, values in list(sweep.items()):
+        cases = [case for case in values.values() if isinstance(case, dict)] if isinstance(values, dict) else []
+        for holder, swept in [(case, own) for case in cases for own in case] if cases else [(sweep, axis)]:
+            if _within(swept, key):
+                del holder[swept]
+            elif _within(key, swept):
+                document.complain(("sweep", axis), f"sets the whole of {swept}, so {key} cannot be set apart from it.")
 
 
 def _name_of(axis: str, value: Any) -> str:

@@ -9,9 +9,9 @@ from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
-from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
-from jaxbeb.config.base import HEADING, KeyPath
+from jaxbeb.config.base import KeyPath, config_heading
 from jaxbeb.config.experiment import Document
 from jaxbeb.io.text import Source
 
@@ -76,8 +76,10 @@ class _Converter:
         own: dict[str, Any] = {}
         for key, value in node.value:
             name, line = key.value if isinstance(key, ScalarNode) else "?", key.start_mark.line + 1
-            if name == "<<" and isinstance(value, MappingNode):
-                merged |= self.convert(value, path, depth + 1)
+            parents = value.value if isinstance(value, SequenceNode) else [value]
+            if name == "<<" and all(isinstance(parent, MappingNode) for parent in parents):
+                for parent in reversed(parents):
+                    merged |= self.convert(parent, path, depth + 1)
                 continue
             earlier, self._document.lines[*path, name] = self._document.lines.get((*path, name)), line
             if name in own:
@@ -93,7 +95,7 @@ def _scalar(node: ScalarNode) -> Any:
     """
     kind, text = str(node.tag).rpartition(":")[2], node.value
     if kind in ("null", "bool"):
-        return None if kind == "null" else text.lower() == "true"
+        return None if kind == "null" else text.lower() in ("true", "yes", "y", "on")
     with suppress(ValueError):
         if kind in ("int", "float") and repr(number := (int if kind == "int" else float)(text)) == text:
             return number
@@ -106,4 +108,4 @@ def config_text(settings: Mapping[str, Any]) -> str:
     yaml.representer.ignore_aliases = lambda data: True
     yaml.default_flow_style, yaml.width = None, 2**20  # only the innermost lists and tables are inline
     yaml.dump(dict(settings), text)
-    return f"{HEADING} `jaxbeb run` on this file repeats the analysis.\n{text.getvalue()}"
+    return f"{config_heading(text.getvalue().encode())}\n{text.getvalue()}"

@@ -13,15 +13,14 @@ MEAN_OMEGA = Omega(1e-4, 999)
 TWO_PROPORTIONS = {"p0": Proportion(), "p1": Proportion()}
 TRIANGLE = {"p0,p1": Dirichlet(1, 1, 1)}
 
+NOT_OF_SELECTION = " (Not a test of positive selection.)"
 SITES_SELECTED = Test(True, "Are some sites under positive selection?")
 FOREGROUND_SELECTED = Test(True, "Are some sites under positive selection on the foreground?")
-FOREGROUND_DIFFERS = Test(
-    False, "Do some sites evolve differently on the foreground? (Not a test of positive selection.)"
-)
-SITES_DIFFER = Test(False, "Does omega vary among sites? (Not a test of positive selection.)")
-BRANCHES_DIFFER = Test(False, "Does omega vary among branches? (Not a test of positive selection.)")
-CLADES_DIVERGE = Test(False, "Do some sites have different omegas in the clades? (Not a test of positive selection.)")
-THIRD_CLASS = Test(False, "Is there a third class of sites, divergent or not? (Not a test of positive selection.)")
+FOREGROUND_DIFFERS = Test(False, "Do some sites evolve differently on the foreground?" + NOT_OF_SELECTION)
+SITES_DIFFER = Test(False, "Does omega vary among sites?" + NOT_OF_SELECTION)
+BRANCHES_DIFFER = Test(False, "Does omega vary among branches?" + NOT_OF_SELECTION)
+CLADES_DIVERGE = Test(False, "Do some sites have different omegas in the clades?" + NOT_OF_SELECTION)
+THIRD_CLASS = Test(False, "Is there a third class of sites, divergent or not?" + NOT_OF_SELECTION)
 
 M0 = CodonModel(
     name="M0",

@@ -1,6 +1,7 @@
 """A paragraph of methods that a paper can start from, with the works that it cites."""
 
 from jaxbeb.data.genetic_code import find_genetic_code
+from jaxbeb.models.catalog import catalog
 from jaxbeb.report import wording
 from jaxbeb.results.records import FitResults
 
@@ -91,11 +92,17 @@ def _sites(results: FitResults) -> list[str]:
     if not lists:
         return []
     settings = results.settings
-    priors = _listed([f"{prior} for {name}" for name, prior in settings["priors"].items()])
+    paper = catalog(tuple(results.branches.labels.tolist()))
+    priors = [
+        f"{axis.distribution} for {key} in {name}"
+        for name, posteriors in lists.items()
+        for key, axis in (posteriors.grid or {}).items()
+        if name not in paper or str(paper[name].prior.get(key)) != axis.distribution
+    ]
     sentences = [
         f"Sites were classified by Bayes empirical Bayes (Yang et al. 2005) under {_listed(list(lists))}, with "
         f"{settings['grid_size']} grid points for each parameter and that paper's priors"
-        + (f", except {priors}." if priors else ".")
+        + (f", except {_listed(priors)}." if priors else ".")
     ]
     if held := [name for name, posteriors in lists.items() if posteriors.held_at]:
         sentences.append(

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxbeb.data.arrays import Flags
+from jaxbeb.models.catalog import NOT_OF_SELECTION
 from jaxbeb.report import wording
 from jaxbeb.report.wording import CONFIDENT, SiteList
 from jaxbeb.results.records import MOSTLY_MISSING, SIGNIFICANCE, FitResults, RatioTest
@@ -52,7 +53,9 @@ def findings(results: FitResults) -> list[Finding]:
 
 
 def _finding(results: FitResults, tests: Sequence[RatioTest], lists: Sequence[SiteList], gapped: Flags) -> Finding:
-    passed = list(map(wording.passes, tests))
+    by_pair = {(test.null, test.alternative): test for test in tests}
+    bootstraps = [(one, test) for one in results.bootstraps or () if (test := by_pair.get((one.null, one.alternative)))]
+    passed = [*map(wording.passes, tests), *(one.p_value <= SIGNIFICANCE for one, _ in bootstraps if one.can_pass)]
     tone = "yes" if all(passed) else "mixed" if any(passed) else "no"
     sentences, warnings = ["; ".join(map(wording.outcome, tests)) + "."], wording.caveats(tests)
     if tests[0].of_selection:
@@ -64,20 +67,16 @@ def _finding(results: FitResults, tests: Sequence[RatioTest], lists: Sequence[Si
             tone == "no"
         )
     else:
-        question, mark, aside = tests[0].question.partition("?")
-        title = (
-            f"{question}{mark} "
-            + {"yes": "Yes.", "mixed": "The tests disagree.", "no": "There is no evidence of it."}[tone]
-        )
-        sentences += [f"This is n{aside.strip(' ()')[1:]}"] * bool(aside)
-    for one in results.bootstraps or ():
-        for test in (test for test in tests if (test.null, test.alternative) == (one.null, one.alternative)):
-            text = f"The bootstrap gives {one.null} v {one.alternative} p = {one.p_value:.3g}"
-            text += (
-                f", and a power of {one.power:.2f} for {wording.effect(results, one)}" if one.power is not None else ""
-            )
-            disagrees = (one.p_value <= SIGNIFICANCE) != wording.passes(test)
-            (warnings if disagrees else sentences).append(text + ", unlike the chi-square test" * disagrees + ".")
+        answer = {"yes": "Yes.", "mixed": "The tests disagree.", "no": "There is no evidence of it."}[tone]
+        title = f"{tests[0].question.removesuffix(NOT_OF_SELECTION)} {answer}"
+        sentences.append("This is not a test of positive selection.")
+    for one, test in bootstraps:
+        text = f"The bootstrap gives {one.null} v {one.alternative} p = {one.p_value:.3g}"
+        disagrees = one.can_pass and (one.p_value <= SIGNIFICANCE) != wording.passes(test)
+        text += ", unlike the chi-square test" * disagrees + ", from too few replicates to tell" * (not one.can_pass)
+        if one.power is not None:
+            text += f". Its power is {one.power:.2f} for {wording.effect(results, one)}"
+        (warnings if disagrees else sentences).append(f"{text}.")
     for sentence, warning in (_sites(results, own, gapped) for own in lists if any(map(wording.passes, own.tests))):
         sentences.append(sentence)
         warnings += warning

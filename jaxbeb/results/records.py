@@ -132,6 +132,10 @@ class Bootstrap:
     power: float | None  # of the bootstrap test
     chi_square_power: float | None
 
+    @property
+    def can_pass(self) -> bool:
+        return 1 / (1 + len(self.null_statistics)) <= SIGNIFICANCE
+
 
 @dataclass(frozen=True, eq=False)
 class BranchTests:

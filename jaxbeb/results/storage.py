@@ -2,16 +2,18 @@
 
 import json
 import os
+import re
 import tempfile
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from jaxbeb.config.base import HEADING
+from jaxbeb.config.base import config_heading
 from jaxbeb.errors import InputError
 from jaxbeb.results.records import FitResults
 from jaxbeb.results.studies import SimulationResults, StudyResults, SweepResults
@@ -125,14 +127,20 @@ class OutputFolder:
     def write(self, files: Files) -> None:
         self.check()  # another run may have finished meanwhile
         written = set(write_whole(self.path, files))
-        config = self.path / self.config_name
-        for path in {*self.held(), config} - written:  # a file of the replaced run would contradict the new results
-            if path != config or (self._overwrite and _is_ours(config)):
-                path.unlink()
+        for path in set(self.held()) - written:  # a table of the replaced run would contradict the new results
+            path.unlink()
 
 
 def _is_ours(config: Path) -> bool:
     if not config.is_file():
         return False
-    with config.open("rb") as file:
-        return file.read(len(HEADING)) == HEADING.encode()
+    heading, _, body = config.read_bytes().partition(b"\n")
+    return heading == config_heading(body).encode()
+
+
+def stored_analysis(folder: Path) -> str | None:
+    """Which kind of results the folder holds, without loading them."""
+    with suppress(OSError), (folder / RESULTS_FILE).open("rb") as file:
+        found = re.search(rb'"analysis": ?"(\w+)"', file.read(200))
+        return found[1].decode() if found else "unknown"
+    return None

@@ -18,6 +18,8 @@ def claim_process() -> None:
 
 def leave_process(status: int) -> NoReturn:
     """Exit at once: all files are closed, and an orderly exit would wait for JAX and for any compilation."""
+    if status and "loky" in sys.modules:  # workers that were cut short leave semaphores for an orderly exit to free
+        sys.exit(status)
     for stream in (sys.stdout, sys.stderr):
         try:
             stream.flush()

@@ -5,7 +5,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, wait
 from itertools import islice
 from typing import Any, Self, TypeVar
 
@@ -45,13 +45,19 @@ class Workers:
             }
             self._executor = ProcessPoolExecutor(self.count, initializer=_start, initargs=(os.getpid(),), env=share)
         waiting, running = iter(items), set[Any]()
-        while True:
-            room = 2 * self.count - len(running)
-            running |= {self._executor.submit(function, shared, item) for item in islice(waiting, room)}
-            if not running:
-                return
-            done, running = wait(running, return_when=FIRST_COMPLETED)
-            yield from (future.result() for future in done)
+        try:
+            while True:
+                room = 2 * self.count - len(running)
+                running |= {self._executor.submit(function, shared, item) for item in islice(waiting, room)}
+                if not running:
+                    return
+                done, running = wait(running, return_when=FIRST_COMPLETED)
+                yield from (future.result() for future in done)
+        except BrokenExecutor as error:
+            raise ChildProcessError(
+                f"A worker was ended, perhaps for lack of memory. Run again, with {CORES_VARIABLE} lower if need be; "
+                "a study resumes from its folder."
+            ) from error
 
 
 def _start(parent: int) -> None:

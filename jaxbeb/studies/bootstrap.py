@@ -1,5 +1,6 @@
 """A test's null distribution and power for one gene, from data simulated like it."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
@@ -54,7 +55,7 @@ def bootstrap(
     under_effect, p_values = np.zeros((2, 0))
     if effect:
         under_effect, p_values = simulated(replace(design, model=pair[1], values=effect), 1)
-    can_pass = 1 / (1 + len(ordered)) <= SIGNIFICANCE
+    can_pass = p_value(np.array(np.inf)) <= SIGNIFICANCE
     return Bootstrap(
         null=test.null,
         alternative=test.alternative,
@@ -73,10 +74,14 @@ def _share(flags: np.ndarray) -> float | None:
 
 
 def _effect(alternative: CodonModel, null_name: str, null: ModelFit, request: FitRequest) -> dict[str, float] | None:
-    """The null's estimates, with the alternative's last omega and last class set to the stated effect."""
-    if not alternative.space.omegas:
-        return None
+    """The null's estimates with the stated effect added, if the alternative's free parameters can express it."""
     nested = next(one for one in alternative.nested if one.test and one.name == null_name)
     values = nested.embed({name: parameter.estimate for name, parameter in null.parameters.items()})
     values = {**alternative.central_values, **values, **alternative.fixed}
-    return with_last_class(alternative.space, values, request.effect_omega, request.effect_share)
+    omega, share = request.effect_omega, request.effect_share if alternative.is_mixture else 1.0
+    for name in reversed([] if alternative.label_per_branch else alternative.space.omegas):
+        trial = with_last_class(alternative.space, values, omega, request.effect_share, name)
+        affected = sum(row[0] for row in alternative.rows(trial).values() if row[-1] == omega)
+        if math.isclose(affected, share) and omega <= alternative.space.free[name].upper:
+            return trial
+    return None

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from jaxbeb.data.arrays import Flags, Floats
+from jaxbeb.models.model import CodonModel
 from jaxbeb.results.studies import Curves, Rate, Rates, Recovery, Replicate, SiteScore, TestScore
 
 CUTOFFS = np.linspace(0.5, 1.0, 21)[:-1]  # each also starts a bin
@@ -88,13 +89,20 @@ def score_curves(replicates: Sequence[Replicate]) -> tuple[Curves, ...]:
     return tuple(curves)
 
 
-def score_estimates(replicates: Sequence[Replicate], true_model: str) -> tuple[Recovery, ...]:
+def score_estimates(replicates: Sequence[Replicate], true_model: CodonModel) -> tuple[Recovery, ...]:
     """For the model that was simulated; of the others, only kappa has a true value."""
-    recoveries = []
+    recoveries, truths = [], [_as_fitted(true_model, one.truth) for one in replicates]
     for model, fit in replicates[0].fits.items():
         for name in replicates[0].truth:
-            if name in fit.estimates and (model == true_model or name == "kappa"):
-                truth, found = np.array([(one.truth[name], one.fits[model].estimates[name]) for one in replicates]).T
+            if name in fit.estimates and (model == true_model.name or name == "kappa"):
+                truth = np.array([own[name] for own in truths])
+                found = np.array([one.fits[model].estimates[name] for one in replicates])
                 lower, middle, upper = np.quantile(found - truth, [0.025, 0.5, 0.975]).tolist()
                 recoveries.append(Recovery(model, name, float(truth.mean()), middle, lower, upper))
     return tuple(recoveries)
+
+
+def _as_fitted(model: CodonModel, truth: dict[str, float]) -> dict[str, float]:
+    """A fit sorts the classes that can trade places."""
+    *shares, last = model.space.proportions or [""]
+    return model.sorted_classes({**truth, last: 1 - sum(truth[name] for name in shares)})
