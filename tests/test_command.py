@@ -81,7 +81,9 @@ def test_results_are_replaced_only_on_request_and_other_files_never(files, tmp_p
     refused = command("fit", *files, "--out", tmp_path)
     assert (refused.exit_code, "--overwrite" in refused.stderr) == (2, True)
     assert {path: path.read_bytes() for path in tmp_path.rglob("*.*")} == before
-    assert command("fit", *files, *QUICK, "--out", tmp_path, "--overwrite", "--json-only").exit_code == 0
+    assert (
+        command("fit", *files, *QUICK, "--fix=kappa=2", "--out", tmp_path, "--overwrite", "--json-only").exit_code == 0
+    )
     assert sorted(path.name for path in tmp_path.rglob("*.*")) == ["notes.txt", "results.json"]
 
 
