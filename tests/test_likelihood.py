@@ -145,7 +145,7 @@ def test_recomputing_messages_to_save_memory_gives_the_same_derivatives(monkeypa
     gene = gene_of(tree, sequences)
     likelihood, mixture = MixtureLikelihood(gene, gene.tree.labels), mixture_of(gene, classes, 2.0)
     kept = everything(likelihood, mixture)
-    monkeypatch.setattr(likelihood.kernels[0]._pool, "_most_kept", 0)
+    monkeypatch.setattr(likelihood.kernels[0]._pool, "_most", 0)
     np.testing.assert_allclose(everything(likelihood, mixture), kept, rtol=1e-12)
 
 

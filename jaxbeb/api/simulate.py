@@ -1,6 +1,7 @@
 """Simulate alignments, from settings to files."""
 
 from collections.abc import Iterator
+from itertools import count
 from typing import Unpack
 
 from jaxbeb.api.design import ReadDesign, read_design
@@ -9,6 +10,7 @@ from jaxbeb.config.simulation import SimulateOptions, SimulateRequest
 from jaxbeb.results.storage import OutputFolder
 from jaxbeb.results.studies import SimulatedGene, SimulationResults
 from jaxbeb.runtime.memory import require_memory
+from jaxbeb.runtime.threads import side_by_side
 
 _TREE_FILE = "simulated.nwk"
 _FILES = (_TREE_FILE, "simulated.fasta", f"simulated_{'[0-9]' * 5}.fasta")
@@ -35,13 +37,16 @@ def run_simulation(request: SimulateRequest, progress: Progress = silent) -> Sim
     progress("Starting the engine", 0.0)
     from jaxbeb.codon.simulation import simulate as simulate_one
 
-    design, genes = read.design, []
-    for number in range(1, request.replicates + 1):
+    design, done = read.design, count(1)
+
+    def gene(number: int) -> SimulatedGene:
         alignment, values, classes, class_of_site = simulate_one(design, (request.seed, number))
         sequences = {name: "".join(alignment.codons(row)) for row, name in enumerate(alignment.names)}
         file = f"simulated_{number:05d}.fasta" if request.replicates > 1 else "simulated.fasta"
-        genes.append(SimulatedGene(file, values, classes, class_of_site, sequences))
-        progress("Simulating", number / request.replicates)
+        progress("Simulating", next(done) / request.replicates)
+        return SimulatedGene(file, values, classes, class_of_site, sequences)
+
+    genes = side_by_side(gene, range(1, request.replicates + 1))
     results = SimulationResults(
         schema=1,
         analysis="simulate",

@@ -65,7 +65,7 @@ class Batch:
         blocks = max(one.gene.plan(one.labels, min_blocks=64).block_capacity for one in likelihoods)
         n_classes = len(first.expand(climbs[0].start).mixture.proportions)
         lane_bytes = _STORES_PER_CLASS * n_classes * blocks * memory.BLOCK_BYTES
-        size = min(max((device_bytes() or memory.working_bytes()) // lane_bytes, 1), self._size)
+        size = min(max((device_bytes() or memory.buffer_bytes()) // lane_bytes, 1), self._size)
         lanes = [(climb.start, climb.information, _data(climb.objective, blocks)) for climb in climbs]
         lanes += lanes[-1:] * (-len(lanes) % size)  # so that one program serves every group
         upper, summits = np.max([climb.objective.upper for climb in climbs], 0), []

@@ -141,16 +141,20 @@ class Kernel:
         """Each class's gradient of its log-likelihoods, summed with the weights that `weigh` derives from them all."""
         orders, n_classes, size = points.shape
         batches = self._in_lanes(points, self._point_size)
-        with self._pool.keeping(orders * len(batches)) as keeps:
-            if keeps:
+        with self._pool.keeping(len(batches), orders) as release:
+            if release:
                 parts, kept = zip(*side_by_side(self._forward, batches), strict=True)
                 log_likelihoods = np.concatenate(parts, 1)[:, :n_classes]
             else:
                 log_likelihoods, kept = self.log_likelihoods(points), ((),) * len(batches)
             jobs = zip(batches, self._in_lanes(weigh(log_likelihoods), self._pattern_capacity), kept, strict=True)
-            return np.concatenate(side_by_side(lambda job: self._backward(*job), jobs), 1)[:, :n_classes, :size]
+            return np.concatenate(side_by_side(lambda job: self._backward(*job, release), jobs), 1)[
+                :, :n_classes, :size
+            ]
 
-    def _backward(self, batch: Floats, weights: Floats, workspaces: Workspaces) -> Floats:
+    def _backward(
+        self, batch: Floats, weights: Floats, workspaces: Workspaces, release: Callable[[], None] | None
+    ) -> Floats:
         """Without `workspaces`, the forward pass is repeated."""
         gradients, idle = np.zeros(batch.shape), self._pool.idle
         with self._pool.working(len(batch) * (1 if workspaces else 2)):
@@ -162,6 +166,8 @@ class Kernel:
                 gradients[:] = [np.asarray(part) for part in found]
                 idle.extend([spare._replace(store=store) for spare, store in zip(spares, stores, strict=True)])
             idle.extend(workspaces)
+            if release:
+                release()
         return gradients
 
     def _forward(self, batch: Floats, resume_from: Workspaces = ()) -> tuple[Floats, Workspaces]:

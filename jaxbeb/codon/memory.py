@@ -24,14 +24,9 @@ def chunk_blocks(n_branches: int) -> int:
     return store_capacity(min(max(8 * n_branches, 512), max(2 * n_branches, 10240)))
 
 
-def working_bytes() -> int:
-    """For the passes that run at one time; a single pass may exceed it."""
+def buffer_bytes() -> int:
+    """For the passes that run at one time, and those that wait for their reverse ones. One pass may exceed it."""
     return int(min(available_cores() * 1.3 * GIB, memory_limit() / 3))
-
-
-def kept_bytes() -> int:
-    """For forward passes that wait for their reverse ones, which must otherwise repeat them."""
-    return working_bytes() // 2
 
 
 def require_room_for(alignment: Alignment, tree: Tree, models: Sequence[CodonModel], request: FitRequest) -> None:
@@ -49,7 +44,7 @@ def estimated_bytes(shape: tuple[int, ...], tree: Tree, models: Sequence[CodonMo
     n_cells, n_sites, n_branches, by_scores = shape[0] * shape[1], shape[1], tree.n_branches, request.se == "scores"
     blocks = min(chunk_blocks(n_branches), store_capacity(n_branches + n_cells // TILE + 4 * TILE))
     one_pass = blocks * BLOCK_BYTES * (2 if request.se == "none" else 4)
-    buffers = max(one_pass, min((available_cores() + 6) * one_pass, working_bytes() + kept_bytes()))
+    buffers = max(one_pass, min((available_cores() + 6) * one_pass, buffer_bytes()))
     plans = 1 + any(model.n_labels > 1 for model in models) * (available_cores() if request.each_branch else 1)
     with_beb = [model for model in models if model.prior]
     surface_rows = max((500 * model.n_labels for model in models if model.is_mixture), default=0)

@@ -1,7 +1,7 @@
 """The kernel's buffers, which are reused, and rationed so that more threads do not mean unbounded memory."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from weakref import WeakValueDictionary
 
@@ -22,7 +22,7 @@ class WorkspacePool:
         self.shapes = Workspace(*(jax.ShapeDtypeStruct(shape, np.float64) for shape in shapes))
         self.idle: list[Workspace] = []
         size = 8 * sum(shape.size for shape in self.shapes)
-        self._most_working, self._most_kept = memory.working_bytes() // size, memory.kept_bytes() // size
+        self._most = memory.buffer_bytes() // size
         self._working = self._kept = 0
         self._changed = threading.Condition()
 
@@ -39,7 +39,7 @@ class WorkspacePool:
     def working(self, count: int) -> Iterator[None]:
         """Wait for room for `count` workspaces. The holder must wait on no other thread."""
         with self._changed:
-            self._changed.wait_for(lambda: not self._working or self._working + count <= self._most_working)
+            self._changed.wait_for(lambda: not self._working or self._kept + self._working + count <= self._most)
             self._working += count
         try:
             yield
@@ -49,16 +49,26 @@ class WorkspacePool:
                 self._changed.notify_all()
 
     @contextmanager
-    def keeping(self, count: int) -> Iterator[bool]:
-        """Whether there is room to hold `count` workspaces between passes. This never waits."""
+    def keeping(self, count: int, each: int) -> Iterator[Callable[[], None] | None]:
+        """Room to hold `each` workspaces for `count` reverse passes, and a call to make as each pass ends.
+
+        It never waits: without room for those and for one pass, it gives None.
+        """
         with self._changed:
-            granted = self._kept + count <= self._most_kept
-            self._kept += count * granted
-        try:
-            yield granted
-        finally:
+            held = count * each if self._kept + (count + 1) * each <= self._most else 0
+            self._kept += held
+
+        def release(number: int = each) -> None:
+            nonlocal held
             with self._changed:
-                self._kept -= count * granted
+                number = min(number, held)
+                held, self._kept = held - number, self._kept - number
+                self._changed.notify_all()
+
+        try:
+            yield release if held else None
+        finally:
+            release(held)
 
 
 _POOLS: WeakValueDictionary[Shapes, WorkspacePool] = WeakValueDictionary()

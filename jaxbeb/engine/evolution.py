@@ -14,15 +14,18 @@ from jaxbeb.engine.plan import STATES
 from jaxbeb.engine.pruning import Chain
 
 SITES = 256  # in one call
+NEIGHBOURS = 9  # the most states that one can change to; a codon has three other bases at each position
 
 
 def evolve(seed: jax.Array, chain: Chain, parents: jax.Array, labels: jax.Array, n_branches: jax.Array) -> jax.Array:
     """[nodes, SITES] states. Branch b lies above node b + 1, in preorder; `seed` is two 32-bit words."""
     key = jax.random.wrap_key_data(seed, impl="threefry2x32")
-    cumulative = jnp.cumsum(chain.generators * (1 - jnp.eye(STATES)), -1)
+    exits = chain.generators * (1 - jnp.eye(STATES))
+    neighbours = jnp.argsort(exits == 0, axis=-1, stable=True)[..., :NEIGHBOURS].astype(jnp.int32)
+    cumulative = jnp.cumsum(jnp.take_along_axis(exits, neighbours, -1), -1)
 
     def along_branch(branch: jax.Array, states: jax.Array) -> jax.Array:
-        own = at(cumulative, at(labels, branch))
+        own, targets = at(cumulative, at(labels, branch)), at(neighbours, at(labels, branch)).ravel()
 
         def change(carry: Any) -> Any:
             key, state, time_left = carry
@@ -30,7 +33,8 @@ def evolve(seed: jax.Array, chain: Chain, parents: jax.Array, labels: jax.Array,
             wait, choice = jax.random.uniform(used, (2, SITES))
             rates = take(own, state)
             time_left = jnp.where(rates[:, -1] > 0, time_left + jnp.log1p(-wait) / rates[:, -1], 0.0)
-            return key, jnp.where(time_left > 0, _drawn(rates, choice), state), time_left
+            changed = take(targets, state * NEIGHBOURS + _drawn(rates, choice))
+            return key, jnp.where(time_left > 0, changed, state), time_left
 
         start = jax.random.fold_in(key, branch + 1), at(states, at(parents, branch)).astype(jnp.int32)
         done = lax.while_loop(lambda c: (c[2] > 0).any(), change, (*start, jnp.full(SITES, at(chain.lengths, branch))))
@@ -43,4 +47,4 @@ def evolve(seed: jax.Array, chain: Chain, parents: jax.Array, labels: jax.Array,
 
 def _drawn(cumulative: jax.Array, uniform: jax.Array) -> jax.Array:
     """States in proportion to the steps of `cumulative`."""
-    return (cumulative > uniform[:, None] * cumulative[..., -1:]).argmax(-1).astype(jnp.int32)
+    return (cumulative[..., :-1] <= uniform[:, None] * cumulative[..., -1:]).sum(-1, dtype=jnp.int32)

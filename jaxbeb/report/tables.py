@@ -24,6 +24,8 @@ class Table(NamedTuple):
 
 
 def _cell(value: Any) -> str:
+    if type(value) is int:
+        return str(value)
     if value is None or value != value:
         return "NA"
     if isinstance(value, bool):
