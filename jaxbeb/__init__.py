@@ -10,16 +10,17 @@ from jaxbeb._version import __version__
 from jaxbeb.errors import InputError
 
 if TYPE_CHECKING:
-    from jaxbeb.api.experiment import run, run_config
     from jaxbeb.api.fit import fit
     from jaxbeb.api.likelihood import log_likelihood
     from jaxbeb.api.output import write_report
     from jaxbeb.api.simulate import simulate
     from jaxbeb.api.study import study
     from jaxbeb.config.request import FitRequest
+    from jaxbeb.experiments import run, run_config
     from jaxbeb.report.summary import summary
     from jaxbeb.results.records import FitResults
     from jaxbeb.results.storage import load_results
+    from jaxbeb.scans.scan import scan
 
 __all__ = [
     "FitRequest",
@@ -31,6 +32,7 @@ __all__ = [
     "log_likelihood",
     "run",
     "run_config",
+    "scan",
     "simulate",
     "study",
     "summary",
@@ -39,8 +41,9 @@ __all__ = [
 
 _HOMES = {
     "fit": "api.fit",
-    "run": "api.experiment",
-    "run_config": "api.experiment",
+    "run": "experiments",
+    "run_config": "experiments",
+    "scan": "scans.scan",
     "simulate": "api.simulate",
     "study": "api.study",
     "write_report": "api.output",

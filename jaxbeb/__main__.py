@@ -2,4 +2,5 @@
 
 from jaxbeb.cli import run
 
-run()
+if __name__ == "__main__":
+    run()

@@ -52,7 +52,7 @@ def main():
     base, models = job.selection.base, job.selection.models
 
     began = time.perf_counter()
-    batched = Batch(base, models, len(genes)).map(partial(batched_heights, base, models), genes)
+    batched = Batch(len(genes)).map(partial(batched_heights, base, models), genes)
     between = time.perf_counter()
     single = [Fitter(gene, base=base).fit_all(models) for gene in genes]
     print(f"On {jax.devices()[0].device_kind}: batched {between - began:.0f} s,", end=" ")

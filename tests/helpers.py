@@ -5,10 +5,12 @@ import csv
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import dendropy
 import numpy as np
+import psutil
 from click.testing import CliRunner
 from hypothesis import strategies as st
 
@@ -98,6 +100,22 @@ def command(*arguments):
 def table(path):
     with path.open(encoding="utf-8") as file:
         return list(csv.DictReader(file, delimiter="\t"))
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def survivors(processes):
+    """Those that have not ended within a minute."""
+    for _ in range(600):
+        if not (processes := list(filter(is_alive, processes))):
+            break
+        time.sleep(0.1)
+    return processes
 
 
 def python(*arguments, cwd=None, **environment):

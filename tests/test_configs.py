@@ -15,10 +15,10 @@ from ruamel.yaml import YAML
 
 import jaxbeb
 from jaxbeb import InputError
-from jaxbeb.api.experiment import read_experiment
 from jaxbeb.cli.simulate import simulate as simulate_command
 from jaxbeb.config.experiment import plan_experiment
 from jaxbeb.config.simulation import SimulateOptions, SimulateRequest
+from jaxbeb.experiments import read_experiment
 from jaxbeb.io.config_file import config_text, read_config
 from tests.helpers import command, mangled, source, table
 

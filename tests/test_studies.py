@@ -26,7 +26,7 @@ from jaxbeb.results.studies import Replicate, ReplicateFit
 from jaxbeb.runtime.lockstep import in_lockstep
 from jaxbeb.studies import scoring
 from scripts.check_batch import batched_heights
-from tests.helpers import command, table
+from tests.helpers import command, survivors, table
 
 SIMULATE = {"tree": "((a:0.5,b:0.7):0.4,c:0.8,d:0.6);", "classes": [[0.8, 0.2], [0.2, 5]], "codons": 60}
 SMALL = {"simulate": SIMULATE, "fit": {"models": ["M1a", "M2a"], "grid_size": 3}}
@@ -66,13 +66,6 @@ def test_a_replicate_is_the_fit_of_the_same_simulation(tmp_path):
     np.testing.assert_allclose(stored["fits"]["M2a"]["p_positive"]["BEB"], fit.beb.p_positive, atol=1e-6)
 
 
-def is_alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
-
-
 def test_a_study_killed_halfway_leaves_no_worker_and_resumes_to_the_same_numbers(tmp_path, monkeypatch):
     (tmp_path / "study.yaml").write_text(json.dumps({"analysis": "study", "replicates": 24, **SMALL}))
     monkeypatch.setenv("JAXBEB_CORES", "2")
@@ -83,11 +76,7 @@ def test_a_study_killed_halfway_leaves_no_worker_and_resumes_to_the_same_numbers
         children = psutil.Process(driver.pid).children()
         driver.kill()
     assert len(children) >= 2
-    for _ in range(600):
-        if not (children := list(filter(is_alive, children))):
-            break
-        time.sleep(0.1)
-    assert children == []
+    assert survivors(children) == []
     kept = {path: path.stat().st_mtime_ns for path in saved.glob("0*.json")}
     assert 8 <= len(kept) < 24 and not (tmp_path / "out/results.json").exists()
 
@@ -144,7 +133,7 @@ def test_optaxs_batched_climbs_reach_the_single_fits_optima():
     job = check_study(StudyRequest.checked({"simulate": SIMULATE, "fit": {"models": "M0,M2a"}})).job
     base, models = job.selection.base, job.selection.models
     genes = [Gene(simulate(job.design, (1, number)).alignment, job.tree) for number in (1, 2, 3)]
-    heights = Batch(base, models, 3).map(lambda gene, lift: batched_heights(base, models, gene, lift), genes)
+    heights = Batch(3).map(lambda gene, lift: batched_heights(base, models, gene, lift), genes)
     for gene, own in zip(genes, heights, strict=True):
         single = Fitter(gene, base=base).fit_all(models)
         assert own == pytest.approx({name: optimum.lnL for name, optimum in single.items()}, abs=1e-3)

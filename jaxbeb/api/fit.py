@@ -18,6 +18,7 @@ from jaxbeb.results.storage import OutputFolder
 if TYPE_CHECKING:
     from jaxbeb.codon.analysis import Findings
     from jaxbeb.codon.gene import Gene
+    from jaxbeb.codon.optimum import Lift
 
 _SATURATED_DS = 5.0
 
@@ -42,18 +43,28 @@ def check_fit(request: FitRequest) -> tuple[Inputs, OutputFolder | None]:
 
 def run_fit(request: FitRequest, progress: Progress = silent) -> FitResults:
     inputs, folder = check_fit(request)
+    results = analyse_gene(inputs, request, progress)
+    progress("Writing", 1.0)
+    save(results, folder, request.json_only)
+    return results
+
+
+def analyse_gene(
+    inputs: Inputs, request: FitRequest, progress: Progress = silent, lift: "Lift | None" = None
+) -> FitResults:
     progress("Starting the engine", 0.0)
     from threadpoolctl import threadpool_limits
 
     from jaxbeb.codon.analysis import analyse
     from jaxbeb.codon.gene import Gene
+    from jaxbeb.codon.optimum import no_lift
 
     with threadpool_limits(1, "blas"):  # its idle threads spin on the cores that the kernel needs
         gene = Gene(inputs.alignment, inputs.tree, request.codon_freq, request.estimate_freq)
-        found = analyse(gene, inputs.selection, request, progress)
+        found = analyse(gene, inputs.selection, request, progress, lift or no_lift)
         bootstraps, more = _bootstraps(gene, found, inputs, request, progress) if request.bootstrap else ([], [])
     per_branch = {f"{name} on branch {one.branch}": fit for one in found.each_branch for name, fit in one.fits.items()}
-    results = FitResults(
+    return FitResults(
         schema=1,
         analysis="fit",
         versions=versions(),
@@ -68,9 +79,6 @@ def run_fit(request: FitRequest, progress: Progress = silent) -> FitResults:
         notices=(*inputs.notices, *found.notices, *doubts(found.fits | per_branch), *more),
         bootstraps=tuple(bootstraps) or None,
     )
-    progress("Writing", 1.0)
-    save(results, folder, request.json_only)
-    return results
 
 
 def _bootstraps(

@@ -1,6 +1,8 @@
 """Read and check a request's files. This needs no JAX, so bad input is refused at once."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -17,6 +19,7 @@ from jaxbeb.io.foreground import mark_foreground
 from jaxbeb.io.site_map import read_site_map
 from jaxbeb.io.text import Source, read_source
 from jaxbeb.io.tree import NameIndex, ReadTree, listed, read_tree
+from jaxbeb.models.catalog import catalog
 from jaxbeb.results.records import InputFile, Sites
 from jaxbeb.runtime.memory import require_memory
 
@@ -31,7 +34,7 @@ class Inputs:
     notices: list[str]
 
 
-def read_inputs(request: FitRequest) -> Inputs:
+def read_inputs(request: FitRequest, read_source: Callable[[Path], Source] = read_source) -> Inputs:
     source = read_source(request.alignment)
     read = read_alignment(source, find_genetic_code(request.genetic_code), "cell" if request.mask_stops else "refuse")
     tree_source = read_source(request.tree) if request.tree else source
@@ -41,10 +44,13 @@ def read_inputs(request: FitRequest) -> Inputs:
     notices = [*read.notices, *found.notices]
     if request.foreground or request.foreground_clade or request.each_branch:
         notices += ["The labels in the tree file were not used."] * bool(found.tree.labels.any())
-        marked = mark_foreground(tree_source, found.tree, request.foreground, request.foreground_clade)
-        tree = marked.unrooted(keep_labelled_root=False)
+        marked = mark_foreground(tree_source, found.whole, request.foreground, request.foreground_clade)
+        tree = marked.without_tips(found.extra_tips).unrooted(keep_labelled_root=False)
+        _require_foreground(source, marked.unrooted(keep_labelled_root=False), tree)
     else:
         tree = found.tree.unrooted(keep_labelled_root=found.was_rooted)
+        if any((catalog()[model] if isinstance(model, str) else model).needs_labels for model in request.models or ()):
+            _require_foreground(source, found.whole.unrooted(), tree)
         for label in sorted(found.written_labels - {0, *tree.labels.tolist()}):
             notices.append(f"Label #{label} marks no branch: it is on the root, or was lost with the pruned tips.")
     selection = select_models(request, tree.labels.tolist())
@@ -84,6 +90,14 @@ def read_inputs(request: FitRequest) -> Inputs:
     )
 
 
+def _require_foreground(source: Source, whole: Tree, pruned: Tree) -> None:
+    if lost := set(whole.labels.tolist()) - {0, *pruned.labels.tolist()}:
+        raise source.error(
+            f"has lost its foreground: without the tips that have no sequence, no branch has label {min(lost)}.",
+            "It needs a sequence on each side of that branch.",
+        )
+
+
 def _built_tree(source: Source, read: ReadAlignment, request: FitRequest) -> ReadTree:
     hint, names = "Give a Newick or NEXUS tree file with --tree.", read.alignment.names
     if request.tree:
@@ -96,7 +110,8 @@ def _built_tree(source: Source, read: ReadAlignment, request: FitRequest) -> Rea
         request.foreground or request.foreground_clade
     )
     notice += ". A wrong tree can mimic selection: for publication, give a maximum-likelihood or species tree."
-    return ReadTree(neighbour_joining(read.alignment), True, set(), names, [notice])
+    tree = neighbour_joining(read.alignment)
+    return ReadTree(tree, True, set(), names, [notice], tree, set())
 
 
 def require_lengths(source: Source, tree: Tree, option: str, scaled: bool) -> None:

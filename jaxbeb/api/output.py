@@ -13,6 +13,7 @@ from jaxbeb._version import __version__
 from jaxbeb.config.base import Request
 from jaxbeb.errors import InputError
 from jaxbeb.report.files import FIGURES, REPORT, TABLE_FILES, drawn_files, report_files, table_files
+from jaxbeb.results.checkpoints import gene_folder
 from jaxbeb.results.storage import (
     RESULTS_FILE,
     AnyResults,
@@ -87,8 +88,10 @@ def redraw(results: AnyResults, folder: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def write_report(folder: str | PathLike[str]) -> Path:
-    """Draw report.html and its figures again, from the folder's results.json alone."""
+def write_report(folder: str | PathLike[str], gene: str | None = None) -> Path:
+    """Draw report.html and its figures again, from the folder's results.json alone; or those of a scan's gene."""
+    if gene is not None and not ((folder := gene_folder(Path(folder), gene)) / RESULTS_FILE).is_file():
+        raise InputError(f"{folder}: the scan has no results for the gene {gene!r}.", "See its row in genes.tsv.")
     results, home = load_results(folder), Path(folder) if Path(folder).is_dir() else Path(folder).parent
     require_writable(home / FIGURES, "Copy results.json to a folder that can be written.")
     try:

@@ -10,11 +10,10 @@ from jaxbeb.api.design import read_design
 from jaxbeb.api.output import Progress, open_folder, resolved_config, save, silent, versions
 from jaxbeb.codon.design import Design
 from jaxbeb.codon.memory import estimated_bytes
-from jaxbeb.config.request import FitRequest
+from jaxbeb.config.request import FitRequest, own_models
 from jaxbeb.config.selection import select_models
 from jaxbeb.config.simulation import StudyRequest
 from jaxbeb.errors import InputError
-from jaxbeb.models.model import CodonModel
 from jaxbeb.results.checkpoints import Checkpoints
 from jaxbeb.results.storage import OutputFolder, stored_analysis, write_whole
 from jaxbeb.results.studies import Replicate, StudyResults
@@ -71,18 +70,14 @@ def _identity(request: StudyRequest, job: Job) -> dict[str, Any]:
         "priors": {key: str(prior) for key, prior in design.priors.items()},
         "frequencies": np.round(np.append(design.frequencies, [] if mutation is None else mutation), 12).tolist(),
     }
-    # A catalog model is known by its name, but a user's own can be edited under the same one.
-    for part, models in ((simulate, [request.simulate.model]), (fit, request.fit.models or ())):
-        part["own_models"] = [_described(model) for model in models if isinstance(model, CodonModel)]
+    simulate["own_models"], fit["own_models"] = (
+        own_models([request.simulate.model]),
+        own_models(request.fit.models or ()),
+    )
     parts = {"simulate": simulate, "fit": fit}
     return {"seed": request.seed} | {
         f"{part}.{key}": value for part, own in parts.items() for key, value in own.items()
     }
-
-
-def _described(model: CodonModel) -> str:
-    nulls = [(nested.name, nested.test) for nested in model.nested]
-    return repr((model.parameters, model.fixed, model.rows(model.central_values), model.selected, model.prior, nulls))
 
 
 def run_study(request: StudyRequest, progress: Progress = silent) -> StudyResults:

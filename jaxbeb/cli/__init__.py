@@ -11,6 +11,7 @@ from jaxbeb.cli.config import run_config
 from jaxbeb.cli.example import example
 from jaxbeb.cli.fit import fit
 from jaxbeb.cli.report import report
+from jaxbeb.cli.scan import scan
 from jaxbeb.cli.schema import schema
 from jaxbeb.cli.simulate import simulate
 from jaxbeb.errors import InputError
@@ -35,7 +36,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[fit, codeml, run_config, simulate, report, schema, example],
+    commands=[fit, scan, codeml, run_config, simulate, report, schema, example],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="jaxbeb")

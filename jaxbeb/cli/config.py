@@ -19,7 +19,7 @@ def run_config(config: str, changes: tuple[str, ...], **options: Any) -> None:
 
     Paths in CONFIG are relative to the file. A study that was stopped resumes.
     """
-    from jaxbeb.api.experiment import read_experiment, run_experiment
+    from jaxbeb.experiments import read_experiment, run_experiment
     from jaxbeb.io.config_file import read_value
 
     overrides = {key: read_value(text, f"--set {key}") for key, text in assignments("--set", changes).items()}

@@ -77,11 +77,14 @@ def fit(**options: Any) -> None:
 
     ALIGNMENT holds coding sequences aligned by codon, in FASTA, PHYLIP, NEXUS, Clustal or MEGA format.
     """
+    fit_and_print({"out": Path(options["alignment"].removesuffix(".gz")).stem + "-jaxbeb"} | given_settings(options))
+
+
+def given_settings(options: dict[str, Any]) -> dict[str, Any]:
     settings = {name: value for name, value in options.items() if value is not None}
-    settings.setdefault("out", Path(options["alignment"].removesuffix(".gz")).stem + "-jaxbeb")
     for name, option in (("priors", "--prior"), ("fix", "--fix"), ("start", "--start")):
         settings[name] = assignments(option, settings[name])
-    fit_and_print(settings)
+    return settings
 
 
 def fit_and_print(settings: dict[str, Any]) -> None:

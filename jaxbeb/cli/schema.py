@@ -6,11 +6,13 @@ from typing import Any
 import click
 
 from jaxbeb.cli.fit import fit
+from jaxbeb.cli.scan import scan
 from jaxbeb.cli.simulate import simulate
 
 # The other settings are described by their options' help.
 _DESCRIPTIONS = {
     "alignment": "Coding sequences, aligned by codon.",
+    "folder": "A folder of alignments, or a manifest.",
     "data": "A folder in which, or below which, input files are found.",
     "sweep": "Axes, of which every combination is run: a setting with a list of values, or named cases of settings.",
     "simulate": "What each replicate is simulated from.",
@@ -18,7 +20,7 @@ _DESCRIPTIONS = {
     "replicates": "How many alignments are simulated.",
     "cutoff": "The posterior probability above which a site is called.",
     "alpha": "The level of the likelihood-ratio tests.",
-    "batched": "Whether replicates are fitted as one vmapped batch. By default, they are on a GPU.",
+    "batched": "Whether replicates or genes are fitted as one vmapped batch. By default, they are on a GPU.",
     "out": "Folder for the results.",
 }
 
@@ -41,7 +43,7 @@ def json_schema() -> dict[str, Any]:
         }
         own["anyOf"] = [{"required": own.pop("required", [])}, {"required": ["sweep"]}]  # which may supply them
     for name, own in definitions.items():
-        options = (fit if name.startswith("Fit") else simulate).params
+        options = (fit if name.startswith("Fit") else scan if name.startswith("Scan") else simulate).params
         helps = {option.name: (getattr(option, "help", None) or "").split("  [default")[0] for option in options}
         for key, setting in own["properties"].items():
             setting.pop("title", None)

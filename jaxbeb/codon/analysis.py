@@ -11,7 +11,7 @@ from jaxbeb.codon.description import describe, ratio_tests_of
 from jaxbeb.codon.each_branch import fit_each_branch
 from jaxbeb.codon.fitting import Fitter
 from jaxbeb.codon.gene import Gene
-from jaxbeb.codon.optimum import Optimum
+from jaxbeb.codon.optimum import Lift, Optimum, no_lift
 from jaxbeb.config.request import FitRequest
 from jaxbeb.config.selection import Selection
 from jaxbeb.data.alignment import UNKNOWN_CELL
@@ -30,9 +30,9 @@ class Findings(NamedTuple):
     notices: list[str]
 
 
-def analyse(gene: Gene, selection: Selection, request: FitRequest, progress: Progress) -> Findings:
+def analyse(gene: Gene, selection: Selection, request: FitRequest, progress: Progress, lift: Lift) -> Findings:
     models = [model for model in selection.models if not (request.each_branch and model.needs_labels)]
-    fitter = start_fitter(gene, selection, request)
+    fitter = start_fitter(gene, selection, request, lift)
     stages, total = count(), 2 * len(models) + request.each_branch * (gene.tree.n_branches + 1)
 
     def announce(stage: str) -> None:
@@ -56,11 +56,11 @@ def analyse(gene: Gene, selection: Selection, request: FitRequest, progress: Pro
     return Findings(fits, tests, each_branch, list(dict.fromkeys(notices)))
 
 
-def start_fitter(gene: Gene, selection: Selection, request: FitRequest) -> Fitter:
+def start_fitter(gene: Gene, selection: Selection, request: FitRequest, lift: Lift = no_lift) -> Fitter:
     """With M0 fitted, while the programs that will be needed later compile."""
     for model in selection.models:
         gene.require_parameters(model)
-    fitter = Fitter(gene, request.branch_lengths, selection.base)
+    fitter = Fitter(gene, request.branch_lengths, selection.base, lift)
     _prepare_programs(fitter, selection.models, request.se)
     require_possible(fitter.one_ratio(), request)
     return fitter

@@ -94,7 +94,7 @@ class Kernel:
         self.patterns, self._lanes = patterns, lanes
         self._n_patterns = len(gene.patterns.counts[patterns])
         self._pattern_capacity = plan.pattern_capacity
-        self.label_capacity = plan.label_capacity
+        self.label_capacity, self.n_ambiguities = plan.label_capacity, len(plan.ambiguities)
         self._point_size = point_size(plan, gene.substitution)
         self._constants = to_device(Constants(plan, gene.substitution))
         resuming = self._constants.plan._replace(resume=to_device(np.int32(1)))

@@ -12,11 +12,17 @@ from typing import Any
 
 from jaxbeb.config.base import KeyPath, Request, did_you_mean
 from jaxbeb.config.request import FitRequest
+from jaxbeb.config.scan import ScanRequest
 from jaxbeb.config.simulation import SimulateRequest, StudyRequest, is_newick
 from jaxbeb.errors import InputError
 
-ANALYSES: dict[str, type[Request]] = {"fit": FitRequest, "simulate": SimulateRequest, "study": StudyRequest}
-INPUT_KEYS = ("alignment", "tree", "site_map", "from_fit")
+ANALYSES: dict[str, type[Request]] = {
+    "fit": FitRequest,
+    "simulate": SimulateRequest,
+    "study": StudyRequest,
+    "scan": ScanRequest,
+}
+INPUT_KEYS = ("alignment", "tree", "site_map", "from_fit", "folder")
 MAX_RUNS = 1000
 
 

@@ -83,12 +83,9 @@ class FitSettings(Settings):
         return list(map(name_of, models)) if models else None
 
 
-class _GeneFiles(Request):
-    alignment: FilePath
-    tree: FilePath | None = None
+class GeneSettings(FitSettings):
+    """All that `fit` takes but its alignment, tree and output."""
 
-
-class FitRequest(FitSettings, _GeneFiles):
     genetic_code: NcbiTable = 1
     foreground: OneOrSeveral = ()
     foreground_clade: OneOrSeveral = ()
@@ -110,6 +107,39 @@ class FitRequest(FitSettings, _GeneFiles):
         if self.each_branch and self.bootstrap:
             raise ValueError("bootstrap tests one foreground; name it, in place of each_branch")
         return self
+
+
+class _GeneFiles(Request):
+    alignment: FilePath
+    tree: FilePath | None = None
+
+
+class FitRequest(GeneSettings, _GeneFiles):
+    pass
+
+
+def identity_of(request: FitRequest) -> dict[str, Any]:
+    """The settings without their paths, since files are told apart by their contents."""
+    settings = {key: value for key, value in request.recorded().items() if key not in ("alignment", "tree", "site_map")}
+    return settings | {"own_models": own_models(request.models or ())}
+
+
+def own_models(models: Sequence[str | CodonModel | None]) -> list[str]:
+    """A catalog model is known by its name, but a user's own can be edited under the same one."""
+    return [
+        repr(
+            (
+                one.parameters,
+                one.fixed,
+                one.rows(one.central_values),
+                one.selected,
+                one.prior,
+                [(n.name, n.test) for n in one.nested],
+            )
+        )
+        for one in models
+        if isinstance(one, CodonModel)
+    ]
 
 
 def known_model(given: Any) -> str | CodonModel:

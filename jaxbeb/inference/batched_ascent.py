@@ -51,14 +51,14 @@ def _step(function: Function, upper: jax.Array, climb: _Climb, scale: jax.Array,
 
 
 def _round(function: Function, upper: jax.Array, climbs: _Climb, scale: jax.Array, data: Any) -> _Climb:
-    step = jax.vmap(partial(_step, function, upper))
-    return jax.lax.fori_loop(0, _ROUND, lambda _, climbs: step(climbs, scale, data), climbs)
+    step = jax.vmap(partial(_step, function))
+    return jax.lax.fori_loop(0, _ROUND, lambda _, climbs: step(upper, climbs, scale, data), climbs)
 
 
 def batched_ascent(function: Function) -> Callable[[Floats, Floats, Floats, Any], Floats]:
     """A function that climbs within the box from 0 to `upper`, and gives each climb's summit.
 
-    `starts`, `information` (a guess at the Hessian's diagonal) and every leaf of `data` have a row for each climb.
+    `upper`, `starts`, `information` (a guess at the Hessian's diagonal) and each leaf of `data` have a row per climb.
     """
     advance = jax.jit(partial(_round, function))
 

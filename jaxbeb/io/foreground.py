@@ -47,7 +47,7 @@ def _locate(source: Source, tree: Tree, index: NameIndex, option: str, mark: str
         if len(matches := index.matches(name)) != 1:
             near = difflib.get_close_matches(name, index.names, n=3) or list(index.names)
             raise source.error(
-                f"{option} names {name!r}, which is not one tip with a sequence.", f"Choose from {listed(near)}."
+                f"{option} names {name!r}, which is not one tip of the tree.", f"Choose from {listed(near)}."
             )
         tips.append(tree.tips[matches[0]])
     ancestor = max(tips)

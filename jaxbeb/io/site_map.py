@@ -1,12 +1,13 @@
 """A user's own numbering of the sites, such as a structure's."""
 
-import csv
 import re
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from jaxbeb.data.arrays import Integers
+from jaxbeb.io.table import Rows, read_rows
 from jaxbeb.io.text import Source
 
 # The headings of the column that says which codon is meant, as in sites.tsv; otherwise it is the first.
@@ -19,8 +20,6 @@ _COMMENTED_HEADINGS = re.compile(  # as NumPy writes them, just above the number
 )
 _LAYOUT = "Give each site's alignment column, then its label."
 
-Rows = dict[int, list[str]]  # by line
-
 
 class SiteMap(NamedTuple):
     labels: dict[str, tuple[str | None, ...]]  # for each numbering, a label for every column of the alignment
@@ -29,7 +28,7 @@ class SiteMap(NamedTuple):
 
 def read_site_map(source: Source, positions: Integers) -> SiteMap:
     """`positions` has the reference's residue number at each column of the alignment, and 0 at its gaps."""
-    header, rows = _split_header(source, _read_rows(source))
+    header, rows = _split_header(source, read_rows(replace(source, text=_COMMENTED_HEADINGS.sub("", source.text))))
     key = _key_column(header) or 0
     by_position = _plain(header[key]) in _BY_POSITION
     columns = np.flatnonzero(positions) if by_position else np.arange(len(positions))
@@ -63,30 +62,6 @@ def _plain(heading: str) -> str:
 def _key_column(header: list[str]) -> int | None:
     names = list(map(_plain, header))
     return next((names.index(name) for name in (*_BY_COLUMN, *_BY_POSITION) if name in names), None)
-
-
-def _read_rows(source: Source) -> Rows:
-    """Without notes, empty rows, or empty cells at the end of a row."""
-    text = _COMMENTED_HEADINGS.sub("", source.text)
-    lines = ["\n" if re.match(r"\s*(//|#(\s|#|$))", line) else line + "\n" for line in text.split("\n")]
-    filled = [line.strip() for line in lines if line.strip()]
-    delimiter = next((mark for mark in "\t,;|" if 2 * sum(mark in line for line in filled) >= len(filled)), " ")
-    if delimiter == " ":
-        lines = [line.replace("\t", " ") for line in lines]
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    rows: Rows = {}
-    try:
-        for row in reader:
-            cells = [" ".join(cell.split()) for cell in row]
-            while cells and not cells[-1]:
-                cells.pop()
-            if re.search(r"[\x00-\x1f\x7f-\x9f]", "".join(cells)):
-                raise source.error("has a control character.", "Use plain, visible labels.", reader.line_num)
-            if cells and not (rows and cells[0].startswith("#")):
-                rows[reader.line_num] = cells
-    except csv.Error as error:
-        raise source.error(f"cannot be read as a table ({error}).", "Check its quotes.", reader.line_num) from None
-    return rows
 
 
 def _split_header(source: Source, rows: Rows) -> tuple[list[str], Rows]:

@@ -56,6 +56,8 @@ class ReadTree:
     written_labels: set[int]
     names: tuple[str, ...]  # each sequence's name in the tree
     notices: list[str]
+    whole: Tree  # before pruning
+    extra_tips: set[int]  # of `whole`
 
 
 _COMMENTS = r"(?:\[[^\[\]]*+\]\s*+)*+"
@@ -130,8 +132,9 @@ def fitted_to(source: Source, read: Newick, index: NameIndex) -> ReadTree:
     if 0 < len(by_position) < len(matched):
         pairs = [f"{tree.names[tip]} = {names[matched[tip]]}" for tip in by_position]
         notices.append(f"Tips that name no sequence were read as positions in the alignment: {listed(pairs)}.")
-    renamed = replace(tree, names=tuple(names[matched[n]] if n in matched else "" for n in range(len(tree.names))))
-    return ReadTree(renamed.without_tips(set(extra)), tree.is_rooted, read.written_labels, tuple(names), notices)
+    whole = replace(tree, names=tuple(names[matched[n]] if n in matched else own for n, own in enumerate(tree.names)))
+    pruned = whole.without_tips(set(extra))
+    return ReadTree(pruned, tree.is_rooted, read.written_labels, tuple(names), notices, whole, set(extra))
 
 
 def listed(names: Sequence[str], most: int = 5) -> str:

@@ -175,6 +175,16 @@ def bootstrap_histograms(title: str, one: Bootstrap, observed: float) -> Figure:
     return figure
 
 
+def p_value_histogram(title: str, p_values: Floats) -> Figure:
+    counts, figure = np.histogram(p_values, np.linspace(0, 1, 21))[0], Figure(title, WIDTH, 210)
+    panel = Panel(figure, (60, 30, WIDTH - 80, 140), (0, 1), (0, 1.05 * counts.max()))
+    panel.bars(0.025 + 0.05 * np.arange(20), 0, counts, 0.045, BLUE)
+    panel.level(len(p_values) / 20)
+    panel.axes("p-value", "Tests", 10)
+    legend(figure, 60, 16, [(BLUE, "Observed"), (GREY, "Uniform")])
+    return figure
+
+
 def study_curves(title: str, by_method: Sequence[Curves]) -> Figure:
     """The four panels of figure 2 of Yang, Wong and Nielsen (2005), with whiskers of two standard errors."""
     figure, colours = Figure(title, WIDTH, 560), {"BEB": BLUE, "NEB": ORANGE}

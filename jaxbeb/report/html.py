@@ -20,6 +20,7 @@ from jaxbeb.report.overview import overview
 from jaxbeb.report.site_table import list_name, site_table
 from jaxbeb.report.verdict import findings, mostly_gapped
 from jaxbeb.results.records import FitResults
+from jaxbeb.results.scans import ScanResults, family_of
 
 _MOST_LISTS = 12
 
@@ -135,6 +136,17 @@ def _fitted_tree(results: FitResults, gallery: _Gallery) -> dict[str, Any]:
     return _phylogram(title, fits[name].tree, gallery, labels)
 
 
+def _histograms(results: ScanResults, gallery: _Gallery) -> list[dict[str, Any]]:
+    p_values: dict[str, list[float]] = {}
+    for test in (test for gene in results.genes for test in gene.tests):
+        p_values.setdefault(family_of(test, "test"), []).append(test.p_value)
+    note = "A peak at 1 is expected where the null lies on a bound"
+    return [
+        gallery.add(f"p values {name}", figures.p_value_histogram(f"p-values of {name}. {note}", np.array(own)))
+        for name, own in p_values.items()
+    ]
+
+
 def _overview(results: Any, gallery: _Gallery) -> dict[str, Any]:
     from jaxbeb.config.experiment import with_input_paths
     from jaxbeb.io.config_file import config_text
@@ -150,7 +162,9 @@ def _overview(results: Any, gallery: _Gallery) -> dict[str, Any]:
         omegas = np.array([one.omegas[-1] for one in gene.classes])[gene.class_of_site]
         title = f"The true ω along {gene.file}" + ", under the last label" * (len(gene.classes[0].omegas) > 1)
         drawn.append(gallery.add("true omega", figures.true_omegas(title, omegas)))
-    if results.analysis != "sweep":
+    if results.analysis == "scan":
+        drawn += _histograms(results, gallery)
+    if results.analysis in ("study", "simulate"):
         drawn.append(_phylogram("The true tree", results.tree, gallery))
     found = overview(results)
     settings = config_text(with_input_paths(results.settings, _file_name)).partition("\n")[2]

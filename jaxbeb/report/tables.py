@@ -12,6 +12,7 @@ from jaxbeb.data.arrays import as_ranges
 from jaxbeb.errors import InputError
 from jaxbeb.report import wording
 from jaxbeb.results.records import FitResults, ModelFit, SitePosteriors
+from jaxbeb.results.scans import ScanResults, family_of
 from jaxbeb.results.studies import Cell, SimulationResults, StudyResults, SweepResults
 
 if TYPE_CHECKING:
@@ -233,6 +234,54 @@ def _study_estimates(results: StudyResults) -> Table:
     return Table(fields, map(attrgetter(*fields), results.estimates))
 
 
+def _scan_genes(results: ScanResults) -> Table:
+    """A gene without a test still has a row."""
+    fields = "null", "alternative", "statistic", "p_value", "q_value", "branch", "bootstrap_p"
+    rule, blank = results.settings["family"], (None,) * (len(fields) + 1)
+    return Table(
+        ("gene", "status", *fields, "family", "n_sequences", "n_codons", "reason", "warnings"),
+        (
+            (
+                gene.gene,
+                gene.status,
+                *test,
+                gene.n_sequences,
+                gene.n_codons,
+                gene.reason,
+                " ".join(gene.warnings) or None,
+            )
+            for gene in results.genes
+            for test in [(*attrgetter(*fields)(test), family_of(test, rule)) for test in gene.tests] or [blank]
+        ),
+    )
+
+
+def _scan_sites(results: ScanResults) -> Table:
+    fields, rows = ("model", "branch", "column", "position", "residue", "probability"), []
+    for gene in results.genes:
+        for site in gene.sites:
+            tests = [test for test in gene.tests if (test.alternative, test.branch) == (site.model, site.branch)]
+            q_value = max((test.q_value or 0.0 for test in [t for t in tests if t.of_selection] or tests), default=None)
+            rows.append(
+                (
+                    gene.gene,
+                    site.model,
+                    site.branch,
+                    site.column,
+                    site.position or None,
+                    site.residue,
+                    site.probability,
+                    q_value,
+                )
+            )
+    return Table(("gene", *fields, "gene_q_value"), rows)
+
+
+def _scan_families(results: ScanResults) -> Table:
+    fields = "p_values", "below_5_percent", "discoveries"
+    return Table(("family", *fields), map(attrgetter("name", *fields), results.families))
+
+
 def _across_runs(name: str) -> Callable[[SweepResults], Table]:
     def table(results: SweepResults) -> Table:
         rows = [(run, row) for run in results.runs for row in run.tables.get(name, ())]
@@ -245,6 +294,7 @@ def _across_runs(name: str) -> Callable[[SweepResults], Table]:
 _COMPARED: dict[str, dict[str, Callable[[Any], Table]]] = {
     "fit": {"models": models_table, "tests": tests_table, "sites": _called_sites},
     "simulate": {},
+    "scan": {"tests": _scan_families},
     "study": {"tests": _study_tests, "sites": _study_sites},
 }
 TABLES: dict[str, dict[str, Callable[[Any], Table]]] = {
@@ -260,6 +310,7 @@ TABLES: dict[str, dict[str, Callable[[Any], Table]]] = {
     },
     "simulate": {"true_sites": _true_sites, "true_parameters": _true_parameters},
     "study": {"tests": _study_tests, "sites": _study_sites, "curves": _study_curves, "estimates": _study_estimates},
+    "scan": {"genes": _scan_genes, "selected_sites": _scan_sites, "tests": _scan_families},
     "sweep": {name: _across_runs(name) for name in _COMPARED["fit"]},
 }
 

@@ -16,13 +16,14 @@ from pydantic import TypeAdapter, ValidationError
 from jaxbeb.config.base import config_heading
 from jaxbeb.errors import InputError
 from jaxbeb.results.records import FitResults
+from jaxbeb.results.scans import ScanResults
 from jaxbeb.results.studies import SimulationResults, StudyResults, SweepResults
 
 RESULTS_FILE = "results.json"
 CONFIG_FILE = "config.yaml"
 _ELSEWHERE = "Choose another folder with --out"
 
-AnyResults = FitResults | SimulationResults | StudyResults | SweepResults
+AnyResults = FitResults | SimulationResults | StudyResults | SweepResults | ScanResults
 Record = TypeVar("Record")
 Files = Iterable[tuple[str, str | bytes]]
 
@@ -31,6 +32,7 @@ _KINDS: dict[str, type[AnyResults]] = {
     "simulate": SimulationResults,
     "study": StudyResults,
     "sweep": SweepResults,
+    "scan": ScanResults,
 }
 
 

@@ -47,6 +47,11 @@ def in_lockstep(
             return [result.result() for result in results]
         earliest = min(stage for stage, _, _ in waiting.values())
         served = [waiting.pop(index) for index in sorted(waiting) if waiting[index][0] == earliest]
-        for (_, _, answer), found in zip(served, serve([question for _, question, _ in served]), strict=True):
-            answer.set_result(found)
+        try:
+            for (_, _, answer), found in zip(served, serve([question for _, question, _ in served]), strict=True):
+                answer.set_result(found)
+        except Exception as error:  # or the threads would wait for ever, holding their genes
+            for _, _, answer in [*served, *waiting.values()]:
+                answer.set_exception(error)
+            raise
         running = len(served)

@@ -5,6 +5,8 @@ import os
 import sys
 from typing import NoReturn
 
+from jaxbeb.runtime.threads import CORES_VARIABLE
+
 
 def claim_process() -> None:
     """Call before NumPy or JAX is imported."""
@@ -12,6 +14,9 @@ def claim_process() -> None:
     # Our own threads run the programs; handing each to one more thread only adds latency.
     os.environ.setdefault("JAX_CPU_ENABLE_ASYNC_DISPATCH", "0")
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # a GPU may be shared
+    if os.environ.get(CORES_VARIABLE) == "1":
+        # XLA would size its thread pool to the machine, which costs a worker 70% more CPU time and gains nothing.
+        os.environ["PJRT_NPROC"] = "1"
     # Importing JAX makes many objects and no garbage.
     gc.set_threshold(200_000, 20, 100)
 

@@ -35,7 +35,7 @@ def run_batched(job: Job, numbers: Sequence[int], total: int) -> Iterator[Replic
     """A replicate's batch depends only on its number and the `total`, so that a resumed study repeats it exactly."""
     from jaxbeb.codon.batch import Batch
 
-    batch, wanted = Batch(job.selection.base, job.selection.models, min(BATCH, total)), set(numbers)
+    batch, wanted = Batch(min(BATCH, total)), set(numbers)
     for first in sorted({number - (number - 1) % BATCH for number in wanted}):
         found = batch.map(partial(_run, job), range(first, min(first + BATCH, total + 1)))
         yield from (replicate for replicate, _ in found if replicate.number in wanted)

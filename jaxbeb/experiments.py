@@ -14,6 +14,7 @@ from jaxbeb.api.study import check_study, run_study
 from jaxbeb.config.base import Request
 from jaxbeb.config.experiment import Document, Experiment, override, plan_experiment, with_input_paths
 from jaxbeb.config.request import FitRequest
+from jaxbeb.config.scan import ScanRequest
 from jaxbeb.config.simulation import SimulateRequest, StudyRequest
 from jaxbeb.errors import InputError
 from jaxbeb.io.config_file import read_config
@@ -22,11 +23,13 @@ from jaxbeb.report.tables import compared_rows
 from jaxbeb.results.records import FitResults
 from jaxbeb.results.storage import RESULTS_FILE, AnyResults, load_results
 from jaxbeb.results.studies import SweepResults, SweepRun
+from jaxbeb.scans.scan import check_scan, run_scan
 
 _STEPS: dict[type[Request], tuple[Callable[..., object], Callable[..., AnyResults]]] = {
     FitRequest: (check_fit, run_fit),
     SimulateRequest: (check_simulation, run_simulation),
     StudyRequest: (check_study, run_study),
+    ScanRequest: (check_scan, run_scan),
 }
 
 
@@ -108,9 +111,11 @@ def _within(progress: Progress, index: int, count: int, stage: str, share: float
 
 
 def _resumes(experiment: Experiment) -> bool:
-    """Whether the folder's results are those of a sweep of these same studies, which are checked one by one."""
+    """Whether the folder holds a sweep of these same studies or scans, which are checked one by one."""
     out = experiment.output.out
-    if not (out and (out / RESULTS_FILE).is_file() and isinstance(experiment.runs[0].request, StudyRequest)):
+    if not (
+        out and (out / RESULTS_FILE).is_file() and isinstance(experiment.runs[0].request, StudyRequest | ScanRequest)
+    ):
         return False
     stored = load_results(out)
     return isinstance(stored, SweepResults) and {one.folder for one in stored.runs} <= {

@@ -1,0 +1,73 @@
+"""What a genome scan stores. docs/scans.md describes each field."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from jaxbeb.results.records import IfAny, Results
+
+
+@dataclass(frozen=True)
+class GeneTest:
+    null: str
+    alternative: str
+    of_selection: bool
+    statistic: float
+    p_value: float
+    branch: IfAny[str] = None  # under --each-branch
+    bootstrap_p: IfAny[float] = None
+    q_value: IfAny[float] = None  # known only when the scan is complete
+
+
+@dataclass(frozen=True)
+class SelectedSite:
+    model: str
+    column: int
+    position: int
+    residue: str
+    probability: float
+    branch: IfAny[str] = None
+
+
+@dataclass(frozen=True)
+class GeneOutcome:
+    """A scan's checkpoint."""
+
+    schema: Literal[1]
+    gene: str
+    key: str  # a hash of its inputs and the settings
+    status: Literal["ok", "failed"]
+    reason: IfAny[str] = None
+    n_sequences: IfAny[int] = None
+    n_codons: IfAny[int] = None
+    tests: tuple[GeneTest, ...] = ()
+    sites: tuple[SelectedSite, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class TestFamily:
+    """The p-values that were corrected together."""
+
+    __test__ = False  # not one of pytest's
+
+    name: str
+    p_values: int
+    below_5_percent: int
+    discoveries: int  # q-values below it
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ScanResults(Results):
+    schema: Literal[1]
+    analysis: Literal["scan"]
+    versions: dict[str, str]
+    settings: dict[str, Any]
+    families: tuple[TestFamily, ...]
+    genes: tuple[GeneOutcome, ...]
+    notices: tuple[str, ...]
+
+
+def family_of(test: GeneTest, rule: str) -> str:
+    return (
+        "all tests of selection" if rule == "selection" and test.of_selection else f"{test.null} v {test.alternative}"
+    )

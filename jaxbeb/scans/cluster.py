@@ -1,0 +1,131 @@
+"""Run genes on a Dask cluster: a local one, or the user's."""
+
+import logging
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
+from itertools import islice
+from typing import Any
+from uuid import uuid4
+
+import dask
+from distributed import Client, KilledWorker, LocalCluster, as_completed
+
+from jaxbeb._version import __version__
+from jaxbeb.config.scan import ScanRequest
+from jaxbeb.errors import InputError
+from jaxbeb.runtime.memory import GIB, MEMORY_VARIABLE, memory_limit
+from jaxbeb.runtime.threads import CORES_VARIABLE, available_cores
+from jaxbeb.scans import genes
+from jaxbeb.scans.genes import Finished, GeneJob
+
+_WORKER_BYTES = GIB
+_LOCAL_SETTINGS: dict[str, Any] = {
+    "distributed.worker.profile.enabled": False,
+    # Dask would have glibc hand memory back at once, and every pass of the kernel would then fault its pages in again.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+}
+
+
+def _gpus() -> list[str]:
+    if not find_spec("jax_plugins"):  # JAX has no GPU support, so the driver need not load it
+        return []
+    import jax
+
+    count = 0 if jax.default_backend() == "cpu" else jax.device_count()
+    return [name for name in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if name][:count] or list(
+        map(str, range(count))
+    )
+
+
+@contextmanager
+def connected(request: ScanRequest, n_genes: int) -> Iterator[Any]:
+    with ExitStack() as stack:
+        address = request.scheduler or stack.enter_context(_local_cluster(request, n_genes))
+        try:
+            client = Client(address, set_as_default=False, timeout=30)
+        except (OSError, ValueError) as error:
+            raise InputError(f"--scheduler {request.scheduler}: {error}", "Check that it is running there.") from None
+        yield stack.enter_context(client)
+
+
+@contextmanager
+def _local_cluster(request: ScanRequest, n_genes: int) -> Iterator[Any]:
+    gpus = _gpus()
+    count = request.workers or len(gpus) or max(min(available_cores(), memory_limit() // _WORKER_BYTES), 1)
+    count = min(count, n_genes)
+    environment = {
+        CORES_VARIABLE: "1",
+        MEMORY_VARIABLE: str(memory_limit() // count),
+        genes.GPUS_VARIABLE: " ".join(gpus),
+    }
+    routes = {key: value for key, value in _LOCAL_SETTINGS.items() if not (request.dashboard and "http" in key)}
+    with (
+        dask.config.set(routes),
+        LocalCluster(
+            n_workers=count,
+            threads_per_worker=1,
+            processes=True,
+            host="127.0.0.1",
+            security=True,  # a worker runs what it is sent, and a cluster's nodes have other users
+            dashboard_address="127.0.0.1:8787" if request.dashboard else "127.0.0.1:0",
+            worker_dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": request.dashboard},
+            memory_limit=0,  # jaxbeb rations its own
+            silence_logs=logging.CRITICAL,
+            env=environment,
+        ) as cluster,
+    ):
+        yield cluster
+
+
+def run_genes(
+    client: Any, jobs: Iterator[GeneJob], n_genes: int, batched: bool | None, announce: Callable[[str], None]
+) -> Iterator[Finished]:
+    """As they finish. Only a few are sent ahead, so memory does not grow with their number."""
+    announce("Waiting for a worker")
+    try:
+        version, has_gpu = client.submit(genes.describe_worker, pure=False).result()
+    except KilledWorker:
+        raise ChildProcessError(
+            "The workers die as they start. Check that they have jaxbeb and enough memory."
+        ) from None
+    if version != __version__:
+        raise InputError(
+            f"The workers have jaxbeb {version}, but this is {__version__}.", "Install one version on all."
+        )
+    size = min(genes.BATCH, n_genes) if (has_gpu if batched is None else batched) else 0
+    finishing, sent = as_completed(loop=client.loop), dict[Any, list[GeneJob]]()
+
+    def send(group: list[GeneJob], batch_size: int) -> None:
+        # A closure, since Dask would search a list of arguments for tasks.
+        future = client.submit(lambda: genes.fit_genes(group, batch_size), key=f"genes-{uuid4().hex}")
+        sent[future] = group
+        finishing.add(future)
+
+    def fill() -> None:
+        while len(sent) < 2 * sum(client.nthreads().values()) + 2 and (group := list(islice(jobs, size or 1))):
+            send(group, size)
+
+    fill()
+    for future in finishing:
+        group = sent.pop(future)
+        try:
+            yield from future.result()
+        except CancelledError:
+            raise ConnectionError("The scheduler was lost. The same command resumes the scan.") from None
+        except Exception as error:
+            if len(group) > 1:  # to find the gene at fault
+                for job in group:
+                    send([job], 0)
+            else:
+                reason = "Its worker was ended again and again, perhaps for lack of memory."
+                yield genes.failure(
+                    group[0].name, group[0].key, reason if isinstance(error, KilledWorker) else repr(error)
+                )
+        future.release()
+        fill()

@@ -1,0 +1,142 @@
+"""A scan, from a folder of genes to their corrected tests."""
+
+import hashlib
+import json
+import platform
+from collections.abc import Callable, Iterator
+from functools import cache
+from os import PathLike
+from typing import Any, NamedTuple, Unpack
+
+from jaxbeb._version import __version__
+from jaxbeb.api.output import Progress, open_folder, resolved_config, save, silent
+from jaxbeb.config.request import FitRequest, GeneSettings, identity_of
+from jaxbeb.config.scan import ScanOptions, ScanRequest
+from jaxbeb.config.selection import select_models
+from jaxbeb.errors import InputError
+from jaxbeb.io.foreground import mark_foreground
+from jaxbeb.io.gene_list import ListedGene, list_genes
+from jaxbeb.io.text import Source, read_source
+from jaxbeb.io.tree import read_tree_alone
+from jaxbeb.results.checkpoints import GeneStore
+from jaxbeb.results.scans import GeneOutcome, ScanResults
+from jaxbeb.results.storage import OutputFolder, stored_analysis, write_whole
+from jaxbeb.scans.false_discovery import with_q_values
+from jaxbeb.scans.genes import Finished, GeneJob, failure
+
+
+class _Checked(NamedTuple):
+    genes: list[ListedGene]
+    template: FitRequest  # lacking only a gene's own files
+    folder: OutputFolder | None
+    store: GeneStore | None
+    notices: list[str]
+
+
+def scan(
+    folder: str | PathLike[str], tree: str | PathLike[str] | None = None, **options: Unpack[ScanOptions]
+) -> ScanResults:
+    """Fit every gene of a folder or manifest. The options are those of `jaxbeb scan`, with underscores.
+
+    Dask starts its workers by importing the script, so call this under `if __name__ == "__main__":`.
+    """
+    return run_scan(ScanRequest.checked({"folder": folder, "tree": tree, **options}))
+
+
+def check_scan(request: ScanRequest) -> _Checked:
+    """What would fail every gene is refused here."""
+    if request.scheduler and (request.workers or request.dashboard):
+        raise InputError("--workers and --dashboard set up a local cluster.", "Leave them out with --scheduler.")
+    shared = [path for path in (request.tree, request.site_map) if path]
+    genes, notices = list_genes(request.folder, shared)
+    settings = {name: getattr(request, name) for name in GeneSettings.model_fields}
+    template = FitRequest.checked({**settings, "alignment": request.folder, "tree": request.tree})
+    if request.site_map:
+        read_source(request.site_map)
+    if request.tree:
+        template = _with_models(template, read_source(request.tree))
+    elif not any("tree" in gene.files for gene in genes):
+        notices.append("No tree was given, so each gene used the one in its file, or else neighbour joining.")
+    identity = identity_of(template)
+    store = GeneStore(request.out, identity) if request.out else None
+    is_a_scan = request.out and stored_analysis(request.out) in (None, "scan")
+    resumes = bool(store and is_a_scan and not request.overwrite and store.can_resume())
+    resumable = request.model_copy(update={"overwrite": request.overwrite or resumes})
+    return _Checked(genes, template, open_folder(resumable, "scan", [request.folder, *shared]), store, notices)
+
+
+def _with_models(request: FitRequest, source: Source) -> FitRequest:
+    """The species tree's labels choose the default models, so a gene that loses them is not fitted with others."""
+    tree = read_tree_alone(source)
+    if request.foreground or request.foreground_clade:
+        tree = mark_foreground(source, tree, request.foreground, request.foreground_clade).unrooted(False)
+    if any(getattr(model, "label_per_branch", model == "free-ratio") for model in request.models or ()):
+        return request  # its limit applies to each gene's own tree
+    models = select_models(request, tree.unrooted().labels.tolist()).models
+    return request.model_copy(update={"models": request.models or tuple(model.name for model in models)})
+
+
+def run_scan(request: ScanRequest, progress: Progress = silent) -> ScanResults:
+    genes, template, folder, store, notices = check_scan(request)
+    shared = cache(read_source)
+
+    def job_of(gene: ListedGene) -> GeneJob:
+        own = template.model_copy(update=gene.files)
+        paths = [path for path in (own.alignment, own.tree, own.site_map) if path]
+        sources = {path: (read_source if path in gene.files.values() else shared)(path) for path in paths}
+        hashes = [path and sources[path].sha256 for path in (own.alignment, own.tree, own.site_map)]
+        return GeneJob(gene.name, hashlib.sha256(json.dumps([hashes, stamp]).encode()).hexdigest(), own, sources)
+
+    stamp = store.begin() if store else ""
+    if folder and not request.json_only:
+        write_whole(folder.path, [(folder.config_name, resolved_config("scan", request.recorded()))])
+    outcomes: dict[str, GeneOutcome] = {}
+
+    def record(outcome: GeneOutcome, text: str | None) -> None:
+        if store:
+            store.save(outcome, text)
+        outcomes[outcome.gene] = outcome
+
+    sizes = {}
+    for gene in genes:
+        if job := _readable(job_of, gene, record):
+            stored = store.load(gene.name) if store else None
+            if stored and stored.status == "ok" and stored.key == job.key:
+                outcomes[gene.name] = stored
+            else:
+                sizes[gene.name] = len(job.sources[job.request.alignment].text)
+    if sizes:
+        for path in folder.held() if folder else ():  # they would pass for this scan's if it were stopped
+            path.unlink()
+        # Largest first: like sizes share compiled programs and batches, and no long gene is left for the end.
+        waiting = sorted((gene for gene in genes if gene.name in sizes), key=lambda gene: -sizes[gene.name])
+        jobs = filter(None, (_readable(job_of, gene, record) for gene in waiting))
+        for outcome, text in _fit_all(request, jobs, sizes, progress):
+            record(outcome, text)
+    corrected, families = with_q_values([outcomes[gene.name] for gene in genes], request.family)
+    versions = {"jaxbeb": __version__, "python": platform.python_version()}
+    results = ScanResults(1, "scan", versions, request.recorded(), families, corrected, tuple(notices))
+    save(results, folder, request.json_only)
+    return results
+
+
+def _readable(job_of: Callable[[ListedGene], GeneJob], gene: ListedGene, record: Callable[..., Any]) -> GeneJob | None:
+    try:
+        return job_of(gene)
+    except InputError as error:
+        record(*failure(gene.name, "", str(error)))
+        return None
+
+
+def _fit_all(
+    request: ScanRequest, jobs: Iterator[GeneJob], sizes: dict[str, int], progress: Progress
+) -> Iterator[Finished]:
+    from jaxbeb.scans.cluster import connected, run_genes
+
+    done, total = 0, sum(sizes.values())  # a gene's time goes roughly with its size
+    with connected(request, len(sizes)) as client:
+        finishing = run_genes(client, jobs, len(sizes), request.batched, lambda stage: progress(stage, 0.0))
+        for count, finished in enumerate(finishing, start=1):
+            yield finished
+            done += sizes[finished[0].gene]
+            progress(f"{count:,} of {len(sizes):,} genes", done / total)

@@ -1,0 +1,229 @@
+"""Genome scans, on real Dask schedulers and worker processes on loopback."""
+
+import errno
+import json
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+from distributed import LocalCluster
+from hypothesis import given
+from hypothesis import strategies as st
+
+import jaxbeb
+from jaxbeb import InputError
+from jaxbeb.config.scan import ScanOptions, ScanRequest
+from jaxbeb.io.gene_list import list_genes
+from jaxbeb.results import checkpoints
+from jaxbeb.results.scans import GeneOutcome, GeneTest
+from jaxbeb.scans import cluster
+from jaxbeb.scans.false_discovery import with_q_values
+from tests.helpers import command, fasta, mangled, survivors, table
+
+TREE = "(((a:0.6,b:0.3):0.2,c:0.4):0.1,(d:0.3,e:0.5):0.1);"
+OPTIONS = {"models": "A-null,A", "foreground": "a", "se": "none", "grid_size": 3}
+FLAGS = [f"--{key.replace('_', '-')}={value}" for key, value in OPTIONS.items()]
+GOOD = {"whole": "", "=1+1": "e", "<b>x": "bd"}  # with the species that each lacks
+STORED = Path(__file__).parent / "stored" / "schema-1-scan"
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    home = tmp_path_factory.mktemp("scan")
+    (home / "genes").mkdir()
+    (home / "species.nwk").write_text(TREE)
+    values = {"kappa": 2, "p0": 0.5, "p1": 0.1, "omega0": 0.05, "omega2": 9}
+    genes = jaxbeb.simulate(tree=TREE, foreground="a", model="A", parameters=values, codons=60, replicates=4).genes
+    for (name, lacks), gene in zip((GOOD | {"lost": "a"}).items(), genes, strict=True):
+        rows = {species: row for species, row in gene.sequences.items() if species not in lacks}
+        (home / f"genes/{name}.fasta").write_text(fasta(rows))
+    (home / "genes/stop.fasta").write_text(fasta({"a": "ATGTAAAAA", "b": "ATGAAAAAA", "c": "ATGAAAAAC"}))
+    (home / "genes/empty.fasta").touch()
+    (home / "genes/README.md").write_text("Notes")
+    return home
+
+
+@pytest.fixture(scope="module")
+def scheduler():
+    addresses = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=1, threads_per_worker=1, memory_limit=0, **addresses) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def run(home, scheduler):
+    def run(genes=home / "genes", tree=home / "species.nwk", **options):
+        return jaxbeb.scan(genes, tree, scheduler=scheduler.scheduler_address, **OPTIONS | options)
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def scanned(home, run):
+    return run(out=home / "out")
+
+
+def statistics(results):
+    return {gene.gene: gene.tests[0].statistic for gene in results.genes if gene.tests}
+
+
+def written(out):
+    return {path.parent.name: path.stat().st_mtime_ns for path in out.glob("by-gene/*/results.json")}
+
+
+def copies(home, folder, count):
+    (folder / "many.csv").write_text(
+        "gene,alignment\n" + "".join(f"g{n},{home}/genes/whole.fasta\n" for n in range(count))
+    )
+    return folder / "many.csv"
+
+
+def test_each_gene_gets_what_fit_gives_it(home, scanned):
+    sites = []
+    for name in sorted(GOOD):
+        alone = jaxbeb.fit(home / f"genes/{name}.fasta", home / "species.nwk", **OPTIONS)
+        stored = jaxbeb.load_results(checkpoints.gene_folder(home / "out", name))
+        assert statistics(scanned)[name] == pytest.approx(alone.tests[0].statistic, abs=1e-5)
+        np.testing.assert_allclose(stored.fits["A"].beb.p_positive, alone.fits["A"].beb.p_positive, atol=1e-5)
+        sites += (np.flatnonzero(alone.fits["A"].beb.p_positive > 0.95) + 1).tolist()
+    assert sites and sorted(int(row["column"]) for row in table(home / "out/selected_sites.tsv")) == sorted(sites)
+
+
+def test_a_bad_gene_is_a_row_with_its_reason(home, scanned):
+    reasons = {row["gene"]: row["reason"] for row in table(home / "out/genes.tsv") if row["status"] == "failed"}
+    assert set(reasons) == {"empty", "lost", "stop"}
+    assert "lost its foreground" in reasons["lost"] and "TAA" in reasons["stop"] and "empty.fasta" in reasons["empty"]
+    assert scanned.families[0].p_values == 3 and "README.md" in scanned.notices[0]
+
+
+def test_names_stay_text_and_any_gene_can_be_reported(home, scanned):
+    assert "<b>x" not in (page := (home / "out/report.html").read_text()) and "&lt;b&gt;x" in page
+    assert not any(row["gene"].startswith("=") for row in table(home / "out/genes.tsv"))
+    assert command("report", home / "out", "--gene", "<b>x").exit_code == 0
+    assert (checkpoints.gene_folder(home / "out", "<b>x") / "report.html").is_file()
+    assert [command("report", home / "out", "--gene", name).exit_code for name in ("stop", "../..")] == [2, 2]
+
+
+@given(st.lists(st.floats(0, 1), min_size=1, max_size=9), st.sampled_from(["test", "selection"]))
+def test_q_values_follow_their_definition(p_values, rule):
+    tests = [(GeneTest("M7", "M8", True, 0, p), GeneTest("M1a", "M2a", True, 0, 1.0)) for p in p_values]
+    genes, _ = with_q_values([GeneOutcome(1, "g", "", "ok", tests=own) for own in tests], rule)
+    family = p_values + [1.0] * len(p_values) * (rule == "selection")
+    for gene, p in zip(genes, p_values, strict=True):
+        expected = min(cut * len(family) / sum(other <= cut for other in family) for cut in family if cut >= p)
+        assert gene.tests[0].q_value == pytest.approx(expected)
+
+
+def test_a_rerun_fits_only_what_is_missing_failed_or_changed(home, scanned, run, tmp_path):
+    shutil.copytree(home, tmp_path, dirs_exist_ok=True)
+    genes, out = tmp_path / "genes", tmp_path / "out"
+    for name in ("stop", "whole", "new"):
+        shutil.copy(genes / "=1+1.fasta", genes / f"{name}.fasta")
+    before, again = written(out), statistics(run(genes, out=out))
+    assert {name for name, when in written(out).items() if before.get(name) != when} == {"stop", "whole", "new"}
+    assert again["whole"] == pytest.approx(again["=1+1"]) and again["<b>x"] == statistics(scanned)["<b>x"]
+    before = written(out)
+    with pytest.raises(InputError, match="differs in grid_size"):
+        run(genes, out=out, grid_size=4)
+    run(genes, out=out, family="selection")
+    assert written(out) == before
+    run(genes, out=out, grid_size=4, overwrite=True)
+    assert not written(out).items() & before.items()
+
+
+def test_a_full_disk_loses_no_finished_gene(scanned, run, tmp_path, monkeypatch):
+    def write_whole(folder, files, write=checkpoints.write_whole):
+        if len(list(tmp_path.glob("by-gene/*/results.json"))) == 2:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        write(folder, files)
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(checkpoints, "write_whole", write_whole)
+        run(out=tmp_path)
+    before = written(tmp_path)  # one whole gene, and one without its outcome
+    assert statistics(run(out=tmp_path)) == pytest.approx(statistics(scanned))
+    assert len(before.items() & written(tmp_path).items()) == 1
+
+
+def test_a_config_with_a_manifest_gives_each_gene_its_tree(home, scanned, scheduler, tmp_path):
+    (tmp_path / "own tree.nwk").write_text("((a,e),c,(d,b));")
+    gene = home / "genes/whole.fasta"
+    (tmp_path / "list.tsv").write_text(f"Gene\tAlignment\tTree\nown\t{gene}\town tree.nwk\nshared\t{gene}\t\n")
+    config = {"analysis": "scan", "folder": "list.tsv", "tree": str(home / "species.nwk"), **OPTIONS}
+    (tmp_path / "scan.yaml").write_text(json.dumps(config | {"scheduler": scheduler.scheduler_address}))
+    found = statistics(jaxbeb.run_config(tmp_path / "scan.yaml"))
+    own = jaxbeb.fit(gene, tmp_path / "own tree.nwk", **OPTIONS).tests[0].statistic
+    assert found == pytest.approx({"own": own, "shared": statistics(scanned)["whole"]}, abs=1e-5)
+
+
+def test_a_batch_of_different_trees_reaches_the_same_fits(scanned, run):
+    assert statistics(run(batched=True)) == pytest.approx(statistics(scanned), abs=2e-3)
+
+
+def test_a_killed_worker_costs_no_gene(home, scanned, scheduler, run, tmp_path):
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(run, copies(home, tmp_path, 8), out=tmp_path / "out")
+        while not written(tmp_path / "out") and not running.done():
+            time.sleep(0.01)
+        psutil.Process(scheduler.workers[0].pid).kill()
+        assert len(written(tmp_path / "out")) < 8
+    assert list(statistics(running.result()).values()) == pytest.approx([statistics(scanned)["whole"]] * 8)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
+def test_a_stopped_driver_leaves_no_worker_and_resumes(home, scanned, run, tmp_path, stop):
+    genes, out = copies(home, tmp_path, 12), tmp_path / "out"
+    arguments = ["scan", genes, "--tree", home / "species.nwk", "--workers=2", "--out", out, *FLAGS]
+    with psutil.Popen([sys.executable, "-m", "jaxbeb", *arguments], stderr=subprocess.PIPE, text=True) as driver:
+        while not list(out.glob("by-gene/*/outcome.json")) and driver.poll() is None:
+            time.sleep(0.02)
+        children = driver.children(recursive=True)
+        sockets = [one for process in (driver, *children) for one in process.net_connections()]
+        driver.send_signal(stop)
+        assert survivors(children) == [] and "Traceback" not in driver.stderr.read()
+    assert len(children) >= 2 and {one.laddr.ip for one in sockets if one.status == "LISTEN"} == {"127.0.0.1"}
+    kept = {name: when for name, when in written(out).items() if (out / f"by-gene/{name}/outcome.json").exists()}
+    assert 0 < len(kept) < 12 and not (out / "results.json").exists()
+    assert list(statistics(run(genes, out=out)).values()) == pytest.approx([statistics(scanned)["whole"]] * 12)
+    assert kept.items() <= written(out).items()
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"), [("--foreground=z", "'z'"), ("--models=M9", "M9"), ("--site-map=nowhere", "nowhere")]
+)
+def test_what_would_fail_every_gene_is_refused_at_once(home, tmp_path, flag, message):
+    refused = command("scan", home / "genes", "--tree", home / "species.nwk", flag, "--out", tmp_path / "out")
+    assert (refused.exit_code, message in refused.stderr, (tmp_path / "out").exists()) == (2, True, False)
+
+
+@given(mangled("gene,alignment,tree\nA,a.fa,a.nwk\nB,b.fa,\n"))
+def test_a_mangled_manifest_is_read_or_refused(tmp_path_factory, text):
+    (path := tmp_path_factory.getbasetemp() / "manifest").write_text(text, encoding="utf-8")
+    try:
+        genes, _ = list_genes(path, [])
+    except InputError as error:
+        assert "manifest" in str(error)
+    else:
+        assert len({gene.name for gene in genes}) == len(genes) and all("alignment" in gene.files for gene in genes)
+
+
+def test_genes_stored_by_an_earlier_release_are_not_fitted_again(tmp_path, monkeypatch):
+    shutil.copytree(STORED, tmp_path, dirs_exist_ok=True)
+    monkeypatch.delattr(cluster, "connected")
+    resumed = jaxbeb.run_config(tmp_path / "scan.yaml", out=tmp_path)
+    assert resumed.genes == jaxbeb.load_results(STORED).genes
+    assert jaxbeb.load_results(tmp_path / "by-gene/one").tests[0].p_value == resumed.genes[0].tests[0].p_value
+
+
+def test_the_command_python_and_configs_take_the_same_options():
+    from jaxbeb.cli.scan import scan
+
+    assert {*ScanOptions.__annotations__, "folder", "tree"} == set(ScanRequest.model_fields)
+    assert {option.name for option in scan.params} == set(ScanRequest.model_fields)
