@@ -2,6 +2,8 @@
 
 import errno
 import json
+import multiprocessing
+import os
 import shutil
 import signal
 import subprocess
@@ -10,6 +12,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import dask
 import numpy as np
 import psutil
 import pytest
@@ -19,8 +22,11 @@ from hypothesis import strategies as st
 
 import jaxbeb
 from jaxbeb import InputError
+from jaxbeb.api.inputs import read_inputs
+from jaxbeb.config.request import FitRequest
 from jaxbeb.config.scan import ScanOptions, ScanRequest
 from jaxbeb.io.gene_list import list_genes
+from jaxbeb.models import CodonModel, Omega
 from jaxbeb.results import checkpoints
 from jaxbeb.results.scans import GeneOutcome, GeneTest
 from jaxbeb.scans import cluster
@@ -138,6 +144,50 @@ def test_a_rerun_fits_only_what_is_missing_failed_or_changed(home, scanned, run,
     assert not written(out).items() & before.items()
 
 
+def test_another_scan_does_not_replace_a_finished_one(home, scanned, run, tmp_path):
+    (tmp_path / "other.nwk").write_text("((a,e),c,(d,b));")
+    before = {path: path.read_bytes() for path in (home / "out").rglob("*.*")}
+    with pytest.raises(InputError, match="another tree"):
+        run(tree=tmp_path / "other.nwk", out=home / "out")
+    assert {path: path.read_bytes() for path in (home / "out").rglob("*.*")} == before
+
+
+def test_a_numbered_species_tree_is_not_matched_by_position(run, tmp_path):
+    (tmp_path / "numbered.nwk").write_text("((1 #1,2),3,(4,5));")
+    with pytest.raises(InputError, match="No gene could be fitted"):
+        run(tree=tmp_path / "numbered.nwk", foreground=(), out=tmp_path / "out")
+    assert sum("tips are numbers" in row["reason"] for row in table(tmp_path / "out/genes.tsv")) == 4
+
+
+def test_a_gene_may_lack_a_species_that_the_settings_name(home, tmp_path):
+    def read(gene, tree, **options):
+        (tmp_path / "tree").write_text(tree)
+        request = FitRequest.checked({"alignment": home / f"genes/{gene}.fasta", "tree": tmp_path / "tree", **options})
+        return read_inputs(request, in_scan=True)
+
+    inputs = read("lost", "(b,c,(d,e));", foreground_clade="a,b", reference="a")
+    assert np.array(inputs.tree.names[1:])[inputs.tree.labels == 1].tolist() == ["b"]
+    assert inputs.sites.reference == "b" and "numbered in 'b'" in inputs.notices[-1]
+    for tree, options in (("(b,c,(d,e));", {"foreground": "a"}), ("((a #1,b),c,(d,e));", {})):
+        with pytest.raises(InputError, match="lost its foreground"):
+            read("lost", tree, **options)
+
+
+def test_a_foreground_of_gaps_is_a_warning_and_pruning_is_not(home, scanned, run, tmp_path):
+    (tmp_path / "gaps.fa").write_text((home / "genes/lost.fasta").read_text() + ">a\n" + "-" * 180)
+    assert "no data" in " ".join(run(tmp_path).genes[0].warnings)
+    assert not any("pruned" in text for gene in scanned.genes for text in gene.warnings)
+
+
+@pytest.mark.parametrize(
+    "text", ["alignment\ttree\n{}\t\nb.fa\t\n", "alignment,tree\n{}\nb.fa\n", "alignment\n{}\nb.fa"]
+)
+def test_a_manifest_may_leave_most_cells_empty(tmp_path, text):
+    (tmp_path / "list").write_text(text.format("my genes/a.fa"))
+    files = [gene.files for gene in list_genes(tmp_path / "list", [])[0]]
+    assert files == [{"alignment": tmp_path / name} for name in ("my genes/a.fa", "b.fa")]
+
+
 def test_a_full_disk_loses_no_finished_gene(scanned, run, tmp_path, monkeypatch):
     def write_whole(folder, files, write=checkpoints.write_whole):
         if len(list(tmp_path.glob("by-gene/*/results.json"))) == 2:
@@ -177,6 +227,25 @@ def test_a_killed_worker_costs_no_gene(home, scanned, scheduler, run, tmp_path):
     assert list(statistics(running.result()).values()) == pytest.approx([statistics(scanned)["whole"]] * 8)
 
 
+def test_a_gene_that_kills_its_worker_is_the_only_one_to_fail(home, run, tmp_path):
+    def rows(omega):
+        if multiprocessing.parent_process() and is_fatal():
+            os._exit(1)
+        return {"all": (1.0, omega)}
+
+    def is_fatal():
+        frame = sys._getframe()
+        while frame and "job" not in frame.f_locals:
+            frame = frame.f_back
+        return frame and frame.f_locals["job"].name == "g0"
+
+    with dask.config.set({"distributed.scheduler.allowed-failures": 0}):
+        model = CodonModel("fatal", {"omega": Omega()}, rows)
+        results = jaxbeb.scan(copies(home, tmp_path, 3), home / "species.nwk", models=[model], se="none", workers=1)
+    assert [gene.status for gene in results.genes] == ["failed", "ok", "ok"]
+    assert "worker was ended" in results.genes[0].reason
+
+
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
 def test_a_stopped_driver_leaves_no_worker_and_resumes(home, scanned, run, tmp_path, stop):
     genes, out = copies(home, tmp_path, 12), tmp_path / "out"
@@ -196,7 +265,8 @@ def test_a_stopped_driver_leaves_no_worker_and_resumes(home, scanned, run, tmp_p
 
 
 @pytest.mark.parametrize(
-    ("flag", "message"), [("--foreground=z", "'z'"), ("--models=M9", "M9"), ("--site-map=nowhere", "nowhere")]
+    ("flag", "message"),
+    [("--foreground=z", "'z'"), ("--reference=z", "'z'"), ("--models=M9", "M9"), ("--site-map=nowhere", "nowhere")],
 )
 def test_what_would_fail_every_gene_is_refused_at_once(home, tmp_path, flag, message):
     refused = command("scan", home / "genes", "--tree", home / "species.nwk", flag, "--out", tmp_path / "out")

@@ -10,8 +10,6 @@ from jaxbeb.api.inputs import Inputs, read_inputs
 from jaxbeb.api.output import Progress, open_folder, save, silent, versions
 from jaxbeb.codon.memory import estimated_bytes
 from jaxbeb.config.request import FitOptions, FitRequest
-from jaxbeb.config.selection import possible_tests
-from jaxbeb.errors import InputError
 from jaxbeb.results.records import Bootstrap, Branches, FitResults, ModelFit
 from jaxbeb.results.storage import OutputFolder
 
@@ -36,8 +34,6 @@ def fit(
 
 def check_fit(request: FitRequest) -> tuple[Inputs, OutputFolder | None]:
     inputs = read_inputs(request)
-    if request.bootstrap and not possible_tests(inputs.selection.models):
-        raise InputError("--bootstrap needs a test.", "List a model with its null, as in --models M1a,M2a.")
     return inputs, open_folder(request, "fit", [Path(file.path) for file in inputs.files.values()])
 
 

@@ -1,6 +1,6 @@
 """Read and check a request's files. This needs no JAX, so bad input is refused at once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from jaxbeb.data.genetic_code import find_genetic_code
 from jaxbeb.data.neighbour_joining import neighbour_joining
 from jaxbeb.data.tree import Tree
 from jaxbeb.io.alignment import ReadAlignment, read_alignment
-from jaxbeb.io.foreground import mark_foreground
+from jaxbeb.io.foreground import mark_foreground, without_absent_tips
 from jaxbeb.io.site_map import read_site_map
 from jaxbeb.io.text import Source, read_source
 from jaxbeb.io.tree import NameIndex, ReadTree, listed, read_tree
@@ -32,9 +32,13 @@ class Inputs:
     files: dict[str, InputFile]
     selection: Selection
     notices: list[str]
+    tips_by_position: bool
 
 
-def read_inputs(request: FitRequest, read_source: Callable[[Path], Source] = read_source) -> Inputs:
+def read_inputs(
+    request: FitRequest, read_source: Callable[[Path], Source] = read_source, in_scan: bool = False
+) -> Inputs:
+    """A scan's settings are those of many genes, so one gene may lack a species that they name."""
     source = read_source(request.alignment)
     read = read_alignment(source, find_genetic_code(request.genetic_code), "cell" if request.mask_stops else "refuse")
     tree_source = read_source(request.tree) if request.tree else source
@@ -44,12 +48,15 @@ def read_inputs(request: FitRequest, read_source: Callable[[Path], Source] = rea
     notices = [*read.notices, *found.notices]
     if request.foreground or request.foreground_clade or request.each_branch:
         notices += ["The labels in the tree file were not used."] * bool(found.tree.labels.any())
-        marked = mark_foreground(tree_source, found.whole, request.foreground, request.foreground_clade)
+        marks: Sequence[Sequence[str]] = request.foreground, request.foreground_clade
+        marks = without_absent_tips(source, found.whole, *marks) if in_scan else marks
+        marked = mark_foreground(tree_source, found.whole, *marks)
         tree = marked.without_tips(found.extra_tips).unrooted(keep_labelled_root=False)
         _require_foreground(source, marked.unrooted(keep_labelled_root=False), tree)
     else:
         tree = found.tree.unrooted(keep_labelled_root=found.was_rooted)
-        if any((catalog()[model] if isinstance(model, str) else model).needs_labels for model in request.models or ()):
+        models = [catalog()[model] if isinstance(model, str) else model for model in request.models or ()]
+        if any(model.needs_labels for model in models) or (in_scan and not models):
             _require_foreground(source, found.whole.unrooted(), tree)
         for label in sorted(found.written_labels - {0, *tree.labels.tolist()}):
             notices.append(f"Label #{label} marks no branch: it is on the root, or was lost with the pruned tips.")
@@ -66,7 +73,11 @@ def read_inputs(request: FitRequest, read_source: Callable[[Path], Source] = rea
             tree_source, tree, f"--branch-lengths {request.branch_lengths}", request.branch_lengths != "fixed"
         )
 
-    reference = _find_reference(source, request.reference, read.alignment.names, found.names)
+    wanted, spellings = request.reference, (read.alignment.names, found.names)
+    if in_scan and wanted and not request.site_map and not any(wanted in NameIndex(names) for names in spellings):
+        notices.append(f"It has no {wanted!r}, so its sites are numbered in {found.names[0]!r}.")
+        wanted = None
+    reference = _find_reference(source, wanted, *spellings)
     whole = replace(read.alignment, names=found.names)
     alignment = whole.without_gap_columns() if request.drop_gap_columns else whole
     if not len(alignment.columns):
@@ -87,6 +98,7 @@ def read_inputs(request: FitRequest, read_source: Callable[[Path], Source] = rea
         {role: InputFile(str(file.path), file.sha256) for role, file in files.items()},
         selection,
         notices + selection.notices,
+        found.by_position,
     )
 
 

@@ -14,6 +14,7 @@ from jaxbeb.config.base import Request
 from jaxbeb.errors import InputError
 from jaxbeb.report.files import FIGURES, REPORT, TABLE_FILES, drawn_files, report_files, table_files
 from jaxbeb.results.checkpoints import gene_folder
+from jaxbeb.results.scans import ScanResults
 from jaxbeb.results.storage import (
     RESULTS_FILE,
     AnyResults,
@@ -88,10 +89,18 @@ def redraw(results: AnyResults, folder: Path) -> None:
         path.unlink(missing_ok=True)
 
 
+def _fitted_gene(scan: Path, gene: str) -> Path:
+    """A finished scan says which of its stored fits are current; one that is still running has no list yet."""
+    listed = load_results(scan) if (scan / RESULTS_FILE).is_file() else None
+    stale = isinstance(listed, ScanResults) and not any(g.gene == gene and g.status == "ok" for g in listed.genes)
+    if stale or not (gene_folder(scan, gene) / RESULTS_FILE).is_file():
+        raise InputError(f"{scan}: the scan has no results for the gene {gene!r}.", "See its row in genes.tsv.")
+    return gene_folder(scan, gene)
+
+
 def write_report(folder: str | PathLike[str], gene: str | None = None) -> Path:
     """Draw report.html and its figures again, from the folder's results.json alone; or those of a scan's gene."""
-    if gene is not None and not ((folder := gene_folder(Path(folder), gene)) / RESULTS_FILE).is_file():
-        raise InputError(f"{folder}: the scan has no results for the gene {gene!r}.", "See its row in genes.tsv.")
+    folder = folder if gene is None else _fitted_gene(Path(folder), gene)
     results, home = load_results(folder), Path(folder) if Path(folder).is_dir() else Path(folder).parent
     require_writable(home / FIGURES, "Copy results.json to a folder that can be written.")
     try:

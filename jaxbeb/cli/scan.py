@@ -33,7 +33,8 @@ def scan(**options: Any) -> None:
     from jaxbeb.config.scan import ScanRequest
     from jaxbeb.scans.scan import run_scan
 
-    default = Path(options["folder"]).resolve().stem + "-jaxbeb"
+    genes = Path(options["folder"]).resolve()
+    default = (genes.name if genes.is_dir() else genes.stem) + "-jaxbeb"
     request = ScanRequest.checked({"out": default} | given_settings(options))
     run_and_print(run_scan, request, request.out, request.json_only)
 

@@ -45,6 +45,8 @@ def select_models(request: FitRequest, labels: Sequence[int]) -> Selection:
     adjusted = [_adjusted(model, request) for model in models]
     if request.each_branch:
         _require_branch_test(adjusted)
+    if request.bootstrap and not possible_tests(adjusted):
+        raise InputError("--bootstrap needs a test.", "List a model with its null, as in --models M1a,M2a.")
     for before, model in zip(models, adjusted, strict=True):
         _check_grid(model, request.grid_size)
         if before.prior and not model.prior:

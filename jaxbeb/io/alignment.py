@@ -23,6 +23,8 @@ _MASK_OF_BYTE = np.zeros(256, np.uint8)
 for _symbol, _mask in (BASE_MASKS | dict.fromkeys("X~" + _FRAMESHIFT, _ANY_BASE)).items():
     _MASK_OF_BYTE[[ord(_symbol), ord(_symbol.lower())]] = _mask
 
+FINAL_STOPS = "A final stop codon was treated as missing"
+
 
 @dataclass(frozen=True)
 class ReadAlignment:
@@ -33,7 +35,7 @@ class ReadAlignment:
 
 
 def read_alignment(source: Source, code: GeneticCode, stop_rule: Stops = "refuse") -> ReadAlignment:
-    sequences = _read_sequences(source)
+    sequences = read_sequences(source)
     _check_names(source, sequences.names)
     codons = _as_letters(source, sequences).reshape(len(sequences.names), -1, 3)
     notices = list(sequences.notices)
@@ -57,7 +59,7 @@ def read_alignment(source: Source, code: GeneticCode, stop_rule: Stops = "refuse
     elif stops.any():
         cells[stops] = UNKNOWN_CELL
         if final := (stops & ~internal).sum():
-            notices.append(f"A final stop codon was treated as missing in {final} of {len(cells)} sequences.")
+            notices.append(f"{FINAL_STOPS} in {final} of {len(cells)} sequences.")
     if not is_resolved(cells).any():
         raise source.error("has no codon that is free of gaps and ambiguity.", "Check that this is the right file.")
     columns = np.arange(1, cells.shape[1] + 1)
@@ -65,7 +67,7 @@ def read_alignment(source: Source, code: GeneticCode, stop_rule: Stops = "refuse
     return ReadAlignment(Alignment(tuple(sequences.names), cells, columns, code), gaps, sequences.end, notices)
 
 
-def _read_sequences(source: Source) -> Sequences:
+def read_sequences(source: Source) -> Sequences:
     text = source.text
     if nexus.is_nexus(source):
         return nexus.read_nexus(source)

@@ -4,6 +4,7 @@ import difflib
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -38,12 +39,29 @@ def mark_foreground(source: Source, tree: Tree, branches: Sequence[str], clades:
     return replace(tree, labels=labels[1:])
 
 
-def _locate(source: Source, tree: Tree, index: NameIndex, option: str, mark: str) -> tuple[int, int]:
-    """The node below the marked branch, and its label."""
+def split_mark(mark: str, index: NameIndex) -> tuple[list[str], int]:
+    """Its names and its label. A name in `index` may itself hold a comma or an equals sign."""
     labelled = None if mark in index else re.fullmatch(r"(.*)=\s*([0-9]{1,6})\s*", mark)
     names, label = (labelled[1], int(labelled[2])) if labelled else (mark, 1)
+    return [names] if names in index else [name.strip() for name in names.split(",")], label
+
+
+def without_absent_tips(source: Source, tree: Tree, *options: Sequence[str]) -> list[list[str]]:
+    """Each option's marks, with only the tips that `tree` has. Every label must keep one."""
+    index = NameIndex([tree.names[tip] for tip in tree.tips])
+    split = [[split_mark(mark, index) for mark in marks] for marks in options]
+    kept = [[(own, label) for names, label in marks if (own := [n for n in names if n in index])] for marks in split]
+    for names, label in chain(*split):
+        if label not in (own for _, own in chain(*kept)):
+            raise source.error(f"has lost its foreground: it has no {listed(names)}.", "It needs one such sequence.")
+    return [[f"{','.join(names)}={label}" for names, label in marks] for marks in kept]
+
+
+def _locate(source: Source, tree: Tree, index: NameIndex, option: str, mark: str) -> tuple[int, int]:
+    """The node below the marked branch, and its label."""
+    names, label = split_mark(mark, index)
     tips = []
-    for name in [names] if names in index else [name.strip() for name in names.split(",")]:
+    for name in names:
         if len(matches := index.matches(name)) != 1:
             near = difflib.get_close_matches(name, index.names, n=3) or list(index.names)
             raise source.error(

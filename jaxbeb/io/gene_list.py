@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection
+from os.path import realpath
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,12 +40,12 @@ def _unpacked(path: Path) -> Path:
 
 
 def _in_folder(folder: Path, other_inputs: Collection[Path]) -> tuple[list[ListedGene], list[str]]:
-    others = {path.resolve() for path in other_inputs}
+    others = {realpath(path) for path in other_inputs}
     try:
         files = sorted(path for path in folder.iterdir() if not (path.name.startswith(".") or path.is_dir()))
     except OSError as error:
         raise InputError(f"{folder}: cannot be read ({error.strerror}).", "Check the path.") from None
-    files = [path for path in files if path.resolve() not in others]
+    files = [path for path in files if realpath(path) not in others]
     passed_over = [path.name for path in files if _unpacked(path).suffix.lower() in _NOT_ALIGNMENTS]
     files = [path for path in files if _unpacked(path).suffix.lower() not in _NOT_ALIGNMENTS]
     stems = Counter(_unpacked(path).stem for path in files)
@@ -52,9 +53,8 @@ def _in_folder(folder: Path, other_inputs: Collection[Path]) -> tuple[list[Liste
         ListedGene(_printable(stem if stems[stem := _unpacked(path).stem] == 1 else path.name), {"alignment": path})
         for path in files
     ]
-    return genes, [f"Files that are not named like alignments were passed over: {listed(passed_over)}."] * bool(
-        passed_over
-    )
+    notice = f"Files that are not named like alignments were passed over: {listed(passed_over)}."
+    return genes, [notice] * bool(passed_over)
 
 
 def _printable(name: str) -> str:
@@ -63,7 +63,7 @@ def _printable(name: str) -> str:
 
 def _in_manifest(source: Source) -> list[ListedGene]:
     layout = "A manifest's first row names its columns: alignment, and any of gene, tree and site_map."
-    rows = iter(read_rows(source).items())
+    rows = iter(read_rows(source, heading="alignment").items())
     headings = ((line, [cell.lower().lstrip("#").replace(" ", "_") for cell in row]) for line, row in rows)
     line, header = next((one for one in headings if "alignment" in one[1]), (0, []))  # titles may stand above
     if not header:

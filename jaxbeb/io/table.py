@@ -8,10 +8,15 @@ from jaxbeb.io.text import Source
 Rows = dict[int, list[str]]  # by line
 
 
-def read_rows(source: Source) -> Rows:
-    """Without notes, empty rows, or empty cells at the end of a row."""
+def read_rows(source: Source, heading: str = "") -> Rows:
+    """Without notes, empty rows, or empty cells at the end of a row.
+
+    The first line with the word `heading` shows how cells are parted; without one, most lines do.
+    """
     lines = ["\n" if re.match(r"\s*(//|#(\s|#|$))", line) else line + "\n" for line in source.text.split("\n")]
     filled = [line.strip() for line in lines if line.strip()]
+    if headers := [line for line in filled if heading and heading in re.split(r"[\s,;|\"#]", line.lower())]:
+        filled = [headers[0] + "\t" * headers[0].strip('"#').isalpha()]  # a lone column may hold blanks
     delimiter = next((mark for mark in "\t,;|" if 2 * sum(mark in line for line in filled) >= len(filled)), " ")
     if delimiter == " ":
         lines = [line.replace("\t", " ") for line in lines]

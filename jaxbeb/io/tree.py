@@ -58,7 +58,10 @@ class ReadTree:
     notices: list[str]
     whole: Tree  # before pruning
     extra_tips: set[int]  # of `whole`
+    by_position: bool = False  # whether a tip was read as a sequence's place in the alignment
 
+
+PRUNED = "Tips with no sequence were pruned from the tree"
 
 _COMMENTS = r"(?:\[[^\[\]]*+\]\s*+)*+"
 _TREE_START = re.compile(rf"^[ \t\d]*+{_COMMENTS}(?=\()", re.M)
@@ -121,9 +124,7 @@ def fitted_to(source: Source, read: Newick, index: NameIndex) -> ReadTree:
     matched = _match_tips(source, tree, index)
     notices = []
     if extra := [tip for tip in tree.tips if tip not in matched]:
-        notices.append(
-            f"Tips with no sequence were pruned from the tree: {listed([tree.names[tip] for tip in extra])}."
-        )
+        notices.append(f"{PRUNED}: {listed([tree.names[tip] for tip in extra])}.")
     names = list(index.names)
     for tip, sequence in matched.items():
         if tree.names[tip] in index:
@@ -134,7 +135,9 @@ def fitted_to(source: Source, read: Newick, index: NameIndex) -> ReadTree:
         notices.append(f"Tips that name no sequence were read as positions in the alignment: {listed(pairs)}.")
     whole = replace(tree, names=tuple(names[matched[n]] if n in matched else own for n, own in enumerate(tree.names)))
     pruned = whole.without_tips(set(extra))
-    return ReadTree(pruned, tree.is_rooted, read.written_labels, tuple(names), notices, whole, set(extra))
+    return ReadTree(
+        pruned, tree.is_rooted, read.written_labels, tuple(names), notices, whole, set(extra), bool(by_position)
+    )
 
 
 def listed(names: Sequence[str], most: int = 5) -> str:

@@ -122,7 +122,7 @@ def _scan(results: ScanResults) -> Overview:
     subject = "a test of positive selection" if of_selection else "a test, though none is of positive selection"
     return Overview(
         "Genome scan",
-        f"Of {total:,} genes, {total - len(failed):,} were fitted and {len(failed):,} failed. "
+        f"Genes fitted: {total - len(failed):,} of {total:,}. "
         + (f"At a false discovery rate of 5%, {len(found):,} pass {subject}." if pairs else "No test was run."),
         [
             Section("Families of tests", [("Corrected together", "p-values", "p < 0.05", "q < 0.05"), *families], 1),

@@ -257,23 +257,13 @@ def _scan_genes(results: ScanResults) -> Table:
 
 
 def _scan_sites(results: ScanResults) -> Table:
-    fields, rows = ("model", "branch", "column", "position", "residue", "probability"), []
+    fields, rows = ("model", "branch", "column", "reference", "position", "residue", "probability"), []
     for gene in results.genes:
         for site in gene.sites:
             tests = [test for test in gene.tests if (test.alternative, test.branch) == (site.model, site.branch)]
             q_value = max((test.q_value or 0.0 for test in [t for t in tests if t.of_selection] or tests), default=None)
-            rows.append(
-                (
-                    gene.gene,
-                    site.model,
-                    site.branch,
-                    site.column,
-                    site.position or None,
-                    site.residue,
-                    site.probability,
-                    q_value,
-                )
-            )
+            place = site.column, gene.reference, site.position or None, site.residue
+            rows.append((gene.gene, site.model, site.branch, *place, site.probability, q_value))
     return Table(("gene", *fields, "gene_q_value"), rows)
 
 

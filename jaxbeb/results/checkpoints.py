@@ -82,6 +82,10 @@ class GeneStore(_Resumable):
         self._record_settings()
         return self._identity.read_text(encoding="utf-8")
 
+    def require_no_fits(self) -> None:
+        if any(path.with_name(_OUTCOME).exists() for path in self._folder.glob(f"*/{RESULTS_FILE}")):
+            raise self._refusal("a scan of other genes, or on another tree")
+
     def load(self, gene: str) -> GeneOutcome | None:
         """Nothing if the gene is missing or damaged, so that it is fitted again."""
         folder = gene_folder(self._folder.parent, gene)

@@ -42,6 +42,7 @@ class GeneOutcome:
     tests: tuple[GeneTest, ...] = ()
     sites: tuple[SelectedSite, ...] = ()
     warnings: tuple[str, ...] = ()
+    reference: IfAny[str] = None  # the sequence that gives the sites their positions and residues
 
 
 @dataclass(frozen=True)

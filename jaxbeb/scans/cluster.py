@@ -111,6 +111,9 @@ def run_genes(
         while len(sent) < 2 * sum(client.nthreads().values()) + 2 and (group := list(islice(jobs, size or 1))):
             send(group, size)
 
+    # Dask blames a death on every task that waits at that worker, so each of them gets one more try, alone.
+    suspects: list[GeneJob] = []
+    alone = False
     fill()
     for future in finishing:
         group = sent.pop(future)
@@ -122,10 +125,15 @@ def run_genes(
             if len(group) > 1:  # to find the gene at fault
                 for job in group:
                     send([job], 0)
+            elif isinstance(error, KilledWorker) and not alone:
+                suspects += group
             else:
-                reason = "Its worker was ended again and again, perhaps for lack of memory."
+                reason = "Its worker was ended again and again, perhaps for lack of memory. Try fewer --workers."
                 yield genes.failure(
                     group[0].name, group[0].key, reason if isinstance(error, KilledWorker) else repr(error)
                 )
         future.release()
         fill()
+        if suspects and not sent:
+            alone = True
+            send([suspects.pop()], 0)

@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from jaxbeb._version import __version__
-from jaxbeb.api.fit import analyse_gene, doubts
+from jaxbeb.api.fit import analyse_gene
 from jaxbeb.api.inputs import read_inputs
 from jaxbeb.config.request import FitRequest
 from jaxbeb.errors import InputError
+from jaxbeb.io.alignment import FINAL_STOPS
 from jaxbeb.io.text import Source
+from jaxbeb.io.tree import PRUNED
 from jaxbeb.report import wording
 from jaxbeb.results.records import FitResults
 from jaxbeb.results.scans import GeneOutcome, GeneTest, SelectedSite
@@ -33,13 +35,15 @@ class GeneJob(NamedTuple):
     key: str
     request: FitRequest
     sources: dict[Path, Source]
+    shares_tree: bool
 
 
 Finished = tuple[GeneOutcome, str | None]  # with the text of its results.json
 
 
 def failure(name: str, key: str, reason: str) -> Finished:
-    return GeneOutcome(1, name, key, "failed", " ".join(reason.split())), None
+    text = reason.encode(errors="backslashreplace").decode()  # a file's name need not be UTF-8
+    return GeneOutcome(1, name, key, "failed", " ".join(text.split())), None
 
 
 @cache
@@ -78,7 +82,13 @@ def fit_genes(jobs: Sequence[GeneJob], batch_size: int) -> list[Finished]:
 
 def _fit_gene(job: GeneJob, lift: Any = None) -> Finished:
     try:
-        results = analyse_gene(read_inputs(job.request, job.sources.__getitem__), job.request, lift=lift)
+        inputs = read_inputs(job.request, job.sources.__getitem__, in_scan=True)
+        if job.shares_tree and inputs.tips_by_position:
+            raise InputError(
+                f"{job.request.tree}: its tips are numbers, which would mean other species in each gene.",
+                "Name the tips as the sequences are named.",
+            )
+        results = analyse_gene(inputs, job.request, lift=lift)
         return _outcome(job, results), to_json(results)
     except InputError as error:
         return failure(job.name, job.key, str(error))
@@ -118,7 +128,7 @@ def _outcome(job: GeneJob, results: FitResults) -> GeneOutcome:
         if one.fit.beb
         for s in np.flatnonzero(one.probabilities > wording.CONFIDENT)
     )
-    warnings = doubts(results.fits) + [text for _, own in groups for text in wording.caveats(own)]
-    return GeneOutcome(
-        1, job.name, job.key, "ok", None, len(results.sequences), len(sites.column), tests, selected, tuple(warnings)
-    )
+    warnings = [text for text in results.notices if not text.startswith((PRUNED, FINAL_STOPS))]
+    warnings += [text for _, own in groups for text in wording.caveats(own)]
+    size = len(results.sequences), len(sites.column)
+    return GeneOutcome(1, job.name, job.key, "ok", None, *size, tests, selected, tuple(warnings), sites.reference)

@@ -12,15 +12,13 @@ from jaxbeb._version import __version__
 from jaxbeb.api.output import Progress, open_folder, resolved_config, save, silent
 from jaxbeb.config.request import FitRequest, GeneSettings, identity_of
 from jaxbeb.config.scan import ScanOptions, ScanRequest
-from jaxbeb.config.selection import select_models
 from jaxbeb.errors import InputError
-from jaxbeb.io.foreground import mark_foreground
 from jaxbeb.io.gene_list import ListedGene, list_genes
-from jaxbeb.io.text import Source, read_source
-from jaxbeb.io.tree import read_tree_alone
+from jaxbeb.io.text import read_source
 from jaxbeb.results.checkpoints import GeneStore
 from jaxbeb.results.scans import GeneOutcome, ScanResults
 from jaxbeb.results.storage import OutputFolder, stored_analysis, write_whole
+from jaxbeb.scans.checks import check_names, check_shared_files
 from jaxbeb.scans.false_discovery import with_q_values
 from jaxbeb.scans.genes import Finished, GeneJob, failure
 
@@ -51,11 +49,9 @@ def check_scan(request: ScanRequest) -> _Checked:
     genes, notices = list_genes(request.folder, shared)
     settings = {name: getattr(request, name) for name in GeneSettings.model_fields}
     template = FitRequest.checked({**settings, "alignment": request.folder, "tree": request.tree})
-    if request.site_map:
-        read_source(request.site_map)
-    if request.tree:
-        template = _with_models(template, read_source(request.tree))
-    elif not any("tree" in gene.files for gene in genes):
+    check_shared_files(template)
+    check_names(template, genes)
+    if not request.tree and not any("tree" in gene.files for gene in genes):
         notices.append("No tree was given, so each gene used the one in its file, or else neighbour joining.")
     identity = identity_of(template)
     store = GeneStore(request.out, identity) if request.out else None
@@ -63,17 +59,6 @@ def check_scan(request: ScanRequest) -> _Checked:
     resumes = bool(store and is_a_scan and not request.overwrite and store.can_resume())
     resumable = request.model_copy(update={"overwrite": request.overwrite or resumes})
     return _Checked(genes, template, open_folder(resumable, "scan", [request.folder, *shared]), store, notices)
-
-
-def _with_models(request: FitRequest, source: Source) -> FitRequest:
-    """The species tree's labels choose the default models, so a gene that loses them is not fitted with others."""
-    tree = read_tree_alone(source)
-    if request.foreground or request.foreground_clade:
-        tree = mark_foreground(source, tree, request.foreground, request.foreground_clade).unrooted(False)
-    if any(getattr(model, "label_per_branch", model == "free-ratio") for model in request.models or ()):
-        return request  # its limit applies to each gene's own tree
-    models = select_models(request, tree.unrooted().labels.tolist()).models
-    return request.model_copy(update={"models": request.models or tuple(model.name for model in models)})
 
 
 def run_scan(request: ScanRequest, progress: Progress = silent) -> ScanResults:
@@ -85,11 +70,10 @@ def run_scan(request: ScanRequest, progress: Progress = silent) -> ScanResults:
         paths = [path for path in (own.alignment, own.tree, own.site_map) if path]
         sources = {path: (read_source if path in gene.files.values() else shared)(path) for path in paths}
         hashes = [path and sources[path].sha256 for path in (own.alignment, own.tree, own.site_map)]
-        return GeneJob(gene.name, hashlib.sha256(json.dumps([hashes, stamp]).encode()).hexdigest(), own, sources)
+        key = hashlib.sha256(json.dumps([hashes, stamp]).encode()).hexdigest()
+        return GeneJob(gene.name, key, own, sources, bool(request.tree) and "tree" not in gene.files)
 
     stamp = store.begin() if store else ""
-    if folder and not request.json_only:
-        write_whole(folder.path, [(folder.config_name, resolved_config("scan", request.recorded()))])
     outcomes: dict[str, GeneOutcome] = {}
 
     def record(outcome: GeneOutcome, text: str | None) -> None:
@@ -105,6 +89,12 @@ def run_scan(request: ScanRequest, progress: Progress = silent) -> ScanResults:
                 outcomes[gene.name] = stored
             else:
                 sizes[gene.name] = len(job.sources[job.request.alignment].text)
+    if kept := sum(outcome.status == "ok" for outcome in outcomes.values()):
+        notices.append(f"Genes kept from an earlier run: {kept:,}. To fit them again, delete the folder by-gene.")
+    elif store and not request.overwrite:
+        store.require_no_fits()
+    if folder and not request.json_only:
+        write_whole(folder.path, [(folder.config_name, resolved_config("scan", request.recorded()))])
     if sizes:
         for path in folder.held() if folder else ():  # they would pass for this scan's if it were stopped
             path.unlink()
@@ -117,6 +107,8 @@ def run_scan(request: ScanRequest, progress: Progress = silent) -> ScanResults:
     versions = {"jaxbeb": __version__, "python": platform.python_version()}
     results = ScanResults(1, "scan", versions, request.recorded(), families, corrected, tuple(notices))
     save(results, folder, request.json_only)
+    if all(gene.status == "failed" for gene in corrected):
+        raise InputError("No gene could be fitted.", f"The first failed thus: {corrected[0].reason}")
     return results
 
 

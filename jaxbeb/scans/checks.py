@@ -1,0 +1,45 @@
+"""Mistakes that would fail or mislead every gene of a scan, found before any is fitted."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from jaxbeb.config.request import FitRequest
+from jaxbeb.config.selection import select_models
+from jaxbeb.errors import InputError
+from jaxbeb.io.alignment import read_sequences
+from jaxbeb.io.foreground import mark_foreground, split_mark
+from jaxbeb.io.gene_list import ListedGene
+from jaxbeb.io.text import read_source
+from jaxbeb.io.tree import NameIndex, listed, read_tree_alone
+
+
+def check_shared_files(request: FitRequest) -> None:
+    if request.site_map:
+        read_source(request.site_map)
+    if not request.tree:
+        return
+    tree = read_tree_alone(source := read_source(request.tree))
+    if request.foreground or request.foreground_clade:
+        tree = mark_foreground(source, tree, request.foreground, request.foreground_clade).unrooted(False)
+    # A model with an omega for each branch has a limit, which applies to each gene's own tree.
+    if not any(getattr(model, "label_per_branch", model == "free-ratio") for model in request.models or ()):
+        select_models(request, tree.unrooted().labels.tolist())
+
+
+def check_names(request: FitRequest, genes: Sequence[ListedGene]) -> None:
+    """One gene may lack the reference or a foreground species, but a name that none has is misspelt."""
+    marks = [] if request.tree else [*request.foreground, *request.foreground_clade]
+    absent = {name for mark in marks for name in split_mark(mark, NameIndex([]))[0]} | {request.reference or ""}
+    absent.discard("")
+    for gene in genes:
+        if not absent:
+            return
+        with suppress(InputError):
+            index = NameIndex(read_sequences(read_source(gene.files["alignment"])).names)
+            absent -= {name for mark in marks if mark in index for name in split_mark(mark, NameIndex([]))[0]}
+            absent = {name for name in absent if name not in index}
+    if absent:
+        raise InputError(
+            f"{request.alignment}: no gene has a sequence named {listed(sorted(absent))}.",
+            "Check the spelling in --reference and the foreground.",
+        )
