@@ -188,6 +188,15 @@ def test_a_manifest_may_leave_most_cells_empty(tmp_path, text):
     assert files == [{"alignment": tmp_path / name} for name in ("my genes/a.fa", "b.fa")]
 
 
+def test_a_manifests_other_columns_are_passed_over_unless_misspelt(tmp_path):
+    (path := tmp_path / "list").write_text("alignment,remarks\na.fa,good")
+    genes, notices = list_genes(path, [])
+    assert genes == [("a", {"alignment": tmp_path / "a.fa"})] and "remarks" in notices[0]
+    path.write_text("alignment,tree_file\na.fa,a.nwk")
+    with pytest.raises(InputError, match="tree_file"):
+        list_genes(path, [])
+
+
 def test_a_full_disk_loses_no_finished_gene(scanned, run, tmp_path, monkeypatch):
     def write_whole(folder, files, write=checkpoints.write_whole):
         if len(list(tmp_path.glob("by-gene/*/results.json"))) == 2:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection
+from difflib import get_close_matches
 from os.path import realpath
 from pathlib import Path
 from typing import NamedTuple
@@ -27,7 +28,7 @@ class ListedGene(NamedTuple):
 
 def list_genes(path: Path, other_inputs: Collection[Path]) -> tuple[list[ListedGene], list[str]]:
     """With any notices."""
-    genes, notices = _in_folder(path, other_inputs) if path.is_dir() else (_in_manifest(read_source(path)), [])
+    genes, notices = _in_folder(path, other_inputs) if path.is_dir() else _in_manifest(read_source(path))
     if not 0 < len(genes) <= MAX_GENES:
         raise InputError(
             f"{path}: holds {len(genes):,} alignments.", f"Give a folder or manifest of 1 to {MAX_GENES:,}."
@@ -61,7 +62,7 @@ def _printable(name: str) -> str:
     return name if name.isprintable() else ascii(name)[1:-1]
 
 
-def _in_manifest(source: Source) -> list[ListedGene]:
+def _in_manifest(source: Source) -> tuple[list[ListedGene], list[str]]:
     layout = "A manifest's first row names its columns: alignment, and any of gene, tree and site_map."
     rows = iter(read_rows(source, heading="alignment").items())
     headings = ((line, [cell.lower().lstrip("#").replace(" ", "_") for cell in row]) for line, row in rows)
@@ -69,13 +70,15 @@ def _in_manifest(source: Source) -> list[ListedGene]:
     if not header:
         raise source.error("is neither a folder nor a manifest.", f"{layout} For one gene, use `jaxbeb fit`.")
     for name in header:
-        if name not in _COLUMNS or header.count(name) > 1:
+        if header.count(name) > 1 if name in _COLUMNS else _is_misspelt(name, header):
             raise source.error(
                 f"the column {name!r:.40} is unknown or repeated{did_you_mean(name, _COLUMNS)}", layout, line
             )
     genes, seen = [], dict[str, int]()
     for line, row in rows:
-        cells = {key: cell for key, cell in zip(header, row, strict=False) if cell not in ("", "NA")}
+        cells = {
+            key: cell for key, cell in zip(header, row, strict=False) if key in _COLUMNS and cell not in ("", "NA")
+        }
         if len(row) > len(header) or "alignment" not in cells:
             raise source.error(
                 "does not have one alignment under that heading.", "Quote a path with a blank or comma.", line
@@ -86,4 +89,9 @@ def _in_manifest(source: Source) -> list[ListedGene]:
                 f"the gene {name!r} is also on line {seen[name]}.", "Name each in a column `gene`.", line
             )
         genes.append(ListedGene(name, {key: source.path.parent / cell for key, cell in cells.items()}))
-    return genes
+    unused = [name for name in header if name not in _COLUMNS]
+    return genes, [f"These columns of {source.path} were not used: {listed(unused)}."] * bool(unused)
+
+
+def _is_misspelt(name: str, header: list[str]) -> bool:
+    return any(known not in header and (known in name or get_close_matches(name, [known])) for known in _COLUMNS)

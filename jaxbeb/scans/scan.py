@@ -5,6 +5,7 @@ import json
 import platform
 from collections.abc import Callable, Iterator
 from functools import cache
+from importlib.util import find_spec
 from os import PathLike
 from typing import Any, NamedTuple, Unpack
 
@@ -45,6 +46,8 @@ def check_scan(request: ScanRequest) -> _Checked:
     """What would fail every gene is refused here."""
     if request.scheduler and (request.workers or request.dashboard):
         raise InputError("--workers and --dashboard set up a local cluster.", "Leave them out with --scheduler.")
+    if request.dashboard and not find_spec("bokeh"):
+        raise InputError("--dashboard needs the package bokeh.", "Install it with `pip install bokeh`.")
     shared = [path for path in (request.tree, request.site_map) if path]
     genes, notices = list_genes(request.folder, shared)
     settings = {name: getattr(request, name) for name in GeneSettings.model_fields}
