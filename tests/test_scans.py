@@ -259,7 +259,9 @@ def test_a_gene_that_kills_its_worker_is_the_only_one_to_fail(home, run, tmp_pat
 def test_a_stopped_driver_leaves_no_worker_and_resumes(home, scanned, run, tmp_path, stop):
     genes, out = copies(home, tmp_path, 12), tmp_path / "out"
     arguments = ["scan", genes, "--tree", home / "species.nwk", "--workers=2", "--out", out, *FLAGS]
-    with psutil.Popen([sys.executable, "-m", "jaxbeb", *arguments], stderr=subprocess.PIPE, text=True) as driver:
+    # A shell starts a background job with Ctrl-C ignored, and the driver would inherit that.
+    start = "import signal, jaxbeb.cli; signal.signal(signal.SIGINT, signal.default_int_handler); jaxbeb.cli.run()"
+    with psutil.Popen([sys.executable, "-c", start, *arguments], stderr=subprocess.PIPE, text=True) as driver:
         while not list(out.glob("by-gene/*/outcome.json")) and driver.poll() is None:
             time.sleep(0.02)
         children = driver.children(recursive=True)
