@@ -13,7 +13,7 @@ from jaxbeb._version import __version__
 from jaxbeb.config.base import Request
 from jaxbeb.errors import InputError
 from jaxbeb.report.files import FIGURES, REPORT, TABLE_FILES, drawn_files, report_files, table_files
-from jaxbeb.results.checkpoints import gene_folder
+from jaxbeb.results.checkpoints import Checkpoints, GeneStore, gene_folder
 from jaxbeb.results.scans import ScanResults
 from jaxbeb.results.storage import (
     RESULTS_FILE,
@@ -52,6 +52,16 @@ def open_folder(
     require_writable(request.out / FIGURES, "Choose another folder with --out.")
     folder.check()
     return folder
+
+
+def open_resumable_folder(
+    request: Request, analysis: str, inputs: Iterable[Path], parts: Checkpoints | GeneStore | None
+) -> tuple[OutputFolder | None, bool]:
+    """With whether it holds `parts` of this same analysis, whose results may then be replaced."""
+    is_same_kind = request.out and stored_analysis(request.out) in (None, analysis)
+    resumes = bool(parts and is_same_kind and not request.overwrite and parts.can_resume())
+    resumable = request.model_copy(update={"overwrite": request.overwrite or resumes})
+    return open_folder(resumable, analysis, inputs), resumes
 
 
 def absolute(path: str) -> Path:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxbeb.api.design import read_design
-from jaxbeb.api.output import Progress, open_folder, resolved_config, save, silent, versions
+from jaxbeb.api.output import Progress, open_resumable_folder, resolved_config, save, silent, versions
 from jaxbeb.codon.design import Design
 from jaxbeb.codon.memory import estimated_bytes
 from jaxbeb.config.request import FitRequest, own_models
@@ -15,7 +15,7 @@ from jaxbeb.config.selection import select_models
 from jaxbeb.config.simulation import StudyRequest
 from jaxbeb.errors import InputError
 from jaxbeb.results.checkpoints import Checkpoints
-from jaxbeb.results.storage import OutputFolder, stored_analysis, write_whole
+from jaxbeb.results.storage import OutputFolder, write_whole
 from jaxbeb.results.studies import Replicate, StudyResults
 from jaxbeb.runtime.memory import require_memory
 from jaxbeb.runtime.workers import Workers
@@ -49,9 +49,7 @@ def check_study(request: StudyRequest) -> _Checked:
     scores = request.replicates * design.n_codons * (64 + 16 * len(selection.models))
     require_memory(each + scores, "The study", "Use fewer replicates, sequences or codons.")
     checkpoints = Checkpoints(request.out, _identity(request, job)) if request.out else None
-    is_a_study = request.out and stored_analysis(request.out) in (None, "study")
-    resumes = bool(checkpoints and is_a_study and not request.overwrite and checkpoints.can_resume())
-    folder = open_folder(request.model_copy(update={"overwrite": request.overwrite or resumes}), "study", read.files)
+    folder, resumes = open_resumable_folder(request, "study", read.files, checkpoints)
     return _Checked(job, each, folder, checkpoints, resumes, read.notices + selection.notices)
 
 

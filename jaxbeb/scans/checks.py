@@ -29,14 +29,15 @@ def check_shared_files(request: FitRequest) -> None:
 def check_names(request: FitRequest, genes: Sequence[ListedGene]) -> None:
     """One gene may lack the reference or a foreground species, but a name that none has is misspelt."""
     marks = [] if request.tree else [*request.foreground, *request.foreground_clade]
-    absent = {name for mark in marks for name in split_mark(mark, NameIndex([]))[0]} | {request.reference or ""}
+    names_in = {mark: split_mark(mark, NameIndex([]))[0] for mark in marks}
+    absent = {name for names in names_in.values() for name in names} | {request.reference or ""}
     absent.discard("")
     for gene in genes:
         if not absent:
             return
         with suppress(InputError):
             index = NameIndex(read_sequences(read_source(gene.files["alignment"])).names)
-            absent -= {name for mark in marks if mark in index for name in split_mark(mark, NameIndex([]))[0]}
+            absent -= {name for mark in marks if mark in index for name in names_in[mark]}
             absent = {name for name in absent if name not in index}
     if absent:
         raise InputError(

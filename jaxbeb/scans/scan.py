@@ -10,7 +10,7 @@ from os import PathLike
 from typing import Any, NamedTuple, Unpack
 
 from jaxbeb._version import __version__
-from jaxbeb.api.output import Progress, open_folder, resolved_config, save, silent
+from jaxbeb.api.output import Progress, open_resumable_folder, resolved_config, save, silent
 from jaxbeb.config.request import FitRequest, GeneSettings, identity_of
 from jaxbeb.config.scan import ScanOptions, ScanRequest
 from jaxbeb.errors import InputError
@@ -18,7 +18,7 @@ from jaxbeb.io.gene_list import ListedGene, list_genes
 from jaxbeb.io.text import read_source
 from jaxbeb.results.checkpoints import GeneStore
 from jaxbeb.results.scans import GeneOutcome, ScanResults
-from jaxbeb.results.storage import OutputFolder, stored_analysis, write_whole
+from jaxbeb.results.storage import OutputFolder, write_whole
 from jaxbeb.scans.checks import check_names, check_shared_files
 from jaxbeb.scans.false_discovery import with_q_values
 from jaxbeb.scans.genes import Finished, GeneJob, failure
@@ -56,12 +56,9 @@ def check_scan(request: ScanRequest) -> _Checked:
     check_names(template, genes)
     if not request.tree and not any("tree" in gene.files for gene in genes):
         notices.append("No tree was given, so each gene used the one in its file, or else neighbour joining.")
-    identity = identity_of(template)
-    store = GeneStore(request.out, identity) if request.out else None
-    is_a_scan = request.out and stored_analysis(request.out) in (None, "scan")
-    resumes = bool(store and is_a_scan and not request.overwrite and store.can_resume())
-    resumable = request.model_copy(update={"overwrite": request.overwrite or resumes})
-    return _Checked(genes, template, open_folder(resumable, "scan", [request.folder, *shared]), store, notices)
+    store = GeneStore(request.out, identity_of(template)) if request.out else None
+    folder, _ = open_resumable_folder(request, "scan", [request.folder, *shared], store)
+    return _Checked(genes, template, folder, store, notices)
 
 
 def run_scan(request: ScanRequest, progress: Progress = silent) -> ScanResults:
@@ -70,9 +67,9 @@ def run_scan(request: ScanRequest, progress: Progress = silent) -> ScanResults:
 
     def job_of(gene: ListedGene) -> GeneJob:
         own = template.model_copy(update=gene.files)
-        paths = [path for path in (own.alignment, own.tree, own.site_map) if path]
-        sources = {path: (read_source if path in gene.files.values() else shared)(path) for path in paths}
-        hashes = [path and sources[path].sha256 for path in (own.alignment, own.tree, own.site_map)]
+        paths = own.alignment, own.tree, own.site_map
+        sources = {path: (read_source if path in gene.files.values() else shared)(path) for path in paths if path}
+        hashes = [path and sources[path].sha256 for path in paths]
         key = hashlib.sha256(json.dumps([hashes, stamp]).encode()).hexdigest()
         return GeneJob(gene.name, key, own, sources, bool(request.tree) and "tree" not in gene.files)
 
