@@ -1,4 +1,4 @@
-"""Fast tests for positive selection, with Bayes empirical Bayes, in JAX.
+"""Fast tests for positive selection, and comparisons of clock and demographic models, in JAX.
 
 Importing this package loads nothing heavy and changes no setting of the host program.
 """
@@ -10,6 +10,9 @@ from jaxbeb._version import __version__
 from jaxbeb.errors import InputError
 
 if TYPE_CHECKING:
+    from jaxbeb.api.dated_simulation import simulate_dated
+    from jaxbeb.api.evidence import evidence
+    from jaxbeb.api.evidence_study import evidence_study
     from jaxbeb.api.fit import fit
     from jaxbeb.api.likelihood import log_likelihood
     from jaxbeb.api.output import write_report
@@ -27,6 +30,8 @@ __all__ = [
     "FitResults",
     "InputError",
     "__version__",
+    "evidence",
+    "evidence_study",
     "fit",
     "load_results",
     "log_likelihood",
@@ -34,6 +39,7 @@ __all__ = [
     "run_config",
     "scan",
     "simulate",
+    "simulate_dated",
     "study",
     "summary",
     "write_report",
@@ -41,6 +47,9 @@ __all__ = [
 
 _HOMES = {
     "fit": "api.fit",
+    "evidence": "api.evidence",
+    "evidence_study": "api.evidence_study",
+    "simulate_dated": "api.dated_simulation",
     "run": "experiments",
     "run_config": "experiments",
     "scan": "scans.scan",

@@ -7,11 +7,16 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, overload
 
+from jaxbeb.api.dated_simulation import check_dated_simulation, run_dated_simulation
+from jaxbeb.api.evidence import check_evidence, run_evidence
+from jaxbeb.api.evidence_study import check_evidence_study, run_evidence_study
 from jaxbeb.api.fit import check_fit, run_fit
 from jaxbeb.api.output import Progress, absolute, open_folder, save, silent, versions
 from jaxbeb.api.simulate import check_simulation, run_simulation
 from jaxbeb.api.study import check_study, run_study
 from jaxbeb.config.base import Request
+from jaxbeb.config.dated_simulation import EvidenceStudyRequest, SimulateDatedRequest
+from jaxbeb.config.evidence import EvidenceRequest
 from jaxbeb.config.experiment import Document, Experiment, override, plan_experiment, with_input_paths
 from jaxbeb.config.request import FitRequest
 from jaxbeb.config.scan import ScanRequest
@@ -30,7 +35,11 @@ _STEPS: dict[type[Request], tuple[Callable[..., object], Callable[..., AnyResult
     SimulateRequest: (check_simulation, run_simulation),
     StudyRequest: (check_study, run_study),
     ScanRequest: (check_scan, run_scan),
+    EvidenceRequest: (check_evidence, run_evidence),
+    SimulateDatedRequest: (check_dated_simulation, run_dated_simulation),
+    EvidenceStudyRequest: (check_evidence_study, run_evidence_study),
 }
+_RESUMABLE = StudyRequest, ScanRequest, EvidenceRequest, EvidenceStudyRequest
 
 
 @overload
@@ -111,11 +120,9 @@ def _within(progress: Progress, index: int, count: int, stage: str, share: float
 
 
 def _resumes(experiment: Experiment) -> bool:
-    """Whether the folder holds a sweep of these same studies or scans, which are checked one by one."""
+    """Whether the folder holds a sweep of these same resumable analyses, which are checked one by one."""
     out = experiment.output.out
-    if not (
-        out and (out / RESULTS_FILE).is_file() and isinstance(experiment.runs[0].request, StudyRequest | ScanRequest)
-    ):
+    if not (out and (out / RESULTS_FILE).is_file() and isinstance(experiment.runs[0].request, _RESUMABLE)):
         return False
     stored = load_results(out)
     return isinstance(stored, SweepResults) and {one.folder for one in stored.runs} <= {

@@ -13,7 +13,7 @@ from jaxbeb._version import __version__
 from jaxbeb.config.base import Request
 from jaxbeb.errors import InputError
 from jaxbeb.report.files import FIGURES, REPORT, TABLE_FILES, drawn_files, report_files, table_files
-from jaxbeb.results.checkpoints import Checkpoints, GeneStore, gene_folder
+from jaxbeb.results.checkpoints import ChainStore, Checkpoints, Resumable, gene_folder
 from jaxbeb.results.scans import ScanResults
 from jaxbeb.results.storage import (
     RESULTS_FILE,
@@ -34,10 +34,15 @@ def silent(stage: str, share: float) -> None:
     """Progress that nobody watches."""
 
 
-def versions() -> dict[str, str]:
+def versions(on_cpu: bool = False) -> dict[str, str]:
     from jaxbeb.runtime.programs import engine_versions
 
-    return {"jaxbeb": __version__, "python": platform.python_version(), "numpy": np.__version__, **engine_versions()}
+    return {
+        "jaxbeb": __version__,
+        "python": platform.python_version(),
+        "numpy": np.__version__,
+        **engine_versions(on_cpu),
+    }
 
 
 def open_folder(
@@ -55,13 +60,25 @@ def open_folder(
 
 
 def open_resumable_folder(
-    request: Request, analysis: str, inputs: Iterable[Path], parts: Checkpoints | GeneStore | None
+    request: Request, analysis: str, inputs: Iterable[Path], parts: Resumable | None, owned: Iterable[str] = ()
 ) -> tuple[OutputFolder | None, bool]:
     """With whether it holds `parts` of this same analysis, whose results may then be replaced."""
     is_same_kind = request.out and stored_analysis(request.out) in (None, analysis)
     resumes = bool(parts and is_same_kind and not request.overwrite and parts.can_resume())
     resumable = request.model_copy(update={"overwrite": request.overwrite or resumes})
-    return open_folder(resumable, analysis, inputs), resumes
+    return open_folder(resumable, analysis, inputs, owned), resumes
+
+
+def begin_resumable(
+    request: Request, analysis: str, folder: OutputFolder | None, discarded: Checkpoints[Any] | ChainStore | None
+) -> None:
+    """`discarded` are the parts of an analysis that does not resume."""
+    if folder and discarded:
+        for path in folder.held():  # results that were to be replaced must not pass for the new ones meanwhile
+            path.unlink()
+        discarded.start_afresh()
+    if folder and not request.json_only:
+        write_whole(folder.path, [(folder.config_name, resolved_config(analysis, request.recorded()))])
 
 
 def absolute(path: str) -> Path:

@@ -1,13 +1,14 @@
 """A simulation study, from settings to scores."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxbeb.api.design import read_design
-from jaxbeb.api.output import Progress, open_resumable_folder, resolved_config, save, silent, versions
+from jaxbeb.api.output import Progress, begin_resumable, open_resumable_folder, save, silent, versions
+from jaxbeb.api.replicates import gather_replicates
 from jaxbeb.codon.design import Design
 from jaxbeb.codon.memory import estimated_bytes
 from jaxbeb.config.request import FitRequest, own_models
@@ -15,7 +16,7 @@ from jaxbeb.config.selection import select_models
 from jaxbeb.config.simulation import StudyRequest
 from jaxbeb.errors import InputError
 from jaxbeb.results.checkpoints import Checkpoints
-from jaxbeb.results.storage import OutputFolder, write_whole
+from jaxbeb.results.storage import OutputFolder
 from jaxbeb.results.studies import Replicate, StudyResults
 from jaxbeb.runtime.memory import require_memory
 from jaxbeb.runtime.workers import Workers
@@ -27,7 +28,7 @@ class _Checked(NamedTuple):
     job: Job
     bytes_each: float
     folder: OutputFolder | None
-    checkpoints: Checkpoints | None
+    checkpoints: Checkpoints[Replicate] | None
     resumes: bool
     notices: list[str]
 
@@ -48,7 +49,7 @@ def check_study(request: StudyRequest) -> _Checked:
     each = estimated_bytes((len(tree.tips), design.n_codons), tree, selection.models, fit)
     scores = request.replicates * design.n_codons * (64 + 16 * len(selection.models))
     require_memory(each + scores, "The study", "Use fewer replicates, sequences or codons.")
-    checkpoints = Checkpoints(request.out, _identity(request, job)) if request.out else None
+    checkpoints = Checkpoints(request.out, _identity(request, job), Replicate) if request.out else None
     folder, resumes = open_resumable_folder(request, "study", read.files, checkpoints)
     return _Checked(job, each, folder, checkpoints, resumes, read.notices + selection.notices)
 
@@ -80,27 +81,15 @@ def _identity(request: StudyRequest, job: Job) -> dict[str, Any]:
 
 def run_study(request: StudyRequest, progress: Progress = silent) -> StudyResults:
     job, bytes_each, folder, checkpoints, resumes, notices = check_study(request)
-    done = {one.number: one for one in checkpoints.load(request.replicates)} if checkpoints and resumes else {}
-    if folder and checkpoints and not resumes:
-        for path in folder.held():  # results that were to be replaced must not pass for this study's meanwhile
-            path.unlink()
-        checkpoints.start_afresh()
-    if folder and not request.json_only:
-        write_whole(folder.path, [(folder.config_name, resolved_config("study", request.recorded()))])
+    begin_resumable(request, "study", folder, None if resumes else checkpoints)
 
-    progress("Starting the engine", len(done) / request.replicates)
-    from threadpoolctl import threadpool_limits
+    def run(numbers: Sequence[int], workers: Workers) -> Iterator[Replicate]:
+        from jaxbeb.studies.runner import run_replicates
 
-    from jaxbeb.studies.runner import run_replicates
+        return run_replicates(job, numbers, request.replicates, workers, request.batched)
 
-    missing = [number for number in range(1, request.replicates + 1) if number not in done]
-    with threadpool_limits(1, "blas"), Workers(bytes_each) as workers:
-        for replicate in run_replicates(job, missing, request.replicates, workers, request.batched):
-            if checkpoints:
-                checkpoints.save(replicate)
-            done[replicate.number] = replicate
-            progress("Fitting replicates", len(done) / request.replicates)
-    results = _scored([done[number] for number in sorted(done)], job.design, request, notices)
+    replicates = gather_replicates(run, request.replicates, bytes_each, checkpoints, progress)
+    results = _scored(replicates, job.design, request, notices)
     save(results, folder, request.json_only)
     return results
 

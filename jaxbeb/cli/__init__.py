@@ -8,6 +8,7 @@ import click
 from jaxbeb._version import __version__
 from jaxbeb.cli.codeml import codeml
 from jaxbeb.cli.config import run_config
+from jaxbeb.cli.evidence import evidence
 from jaxbeb.cli.example import example
 from jaxbeb.cli.fit import fit
 from jaxbeb.cli.report import report
@@ -36,12 +37,12 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[fit, scan, codeml, run_config, simulate, report, schema, example],
+    commands=[fit, evidence, scan, codeml, run_config, simulate, report, schema, example],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="jaxbeb")
 def main() -> None:
-    """Fast tests for positive selection on protein-coding genes."""
+    """Fast tests for positive selection, and comparisons of clock and demographic models."""
 
 
 def run(*command: str) -> None:

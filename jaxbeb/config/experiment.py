@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from jaxbeb.config.base import KeyPath, Request, did_you_mean
+from jaxbeb.config.dated_simulation import EvidenceStudyRequest, SimulateDatedRequest
+from jaxbeb.config.evidence import EvidenceRequest
 from jaxbeb.config.request import FitRequest
 from jaxbeb.config.scan import ScanRequest
 from jaxbeb.config.simulation import SimulateRequest, StudyRequest, is_newick
@@ -21,8 +23,11 @@ ANALYSES: dict[str, type[Request]] = {
     "simulate": SimulateRequest,
     "study": StudyRequest,
     "scan": ScanRequest,
+    "evidence": EvidenceRequest,
+    "simulate_dated": SimulateDatedRequest,
+    "evidence_study": EvidenceStudyRequest,
 }
-INPUT_KEYS = ("alignment", "tree", "site_map", "from_fit", "folder")
+INPUT_KEYS = ("alignment", "tree", "site_map", "from_fit", "folder", "dates")
 MAX_RUNS = 1000
 
 

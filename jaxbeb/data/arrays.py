@@ -10,7 +10,7 @@ Integers = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
 
 
-def padded(array: NDArray[Any], *shape: int, fill: int = 0) -> NDArray[Any]:
+def padded(array: NDArray[Any], *shape: int, fill: float = 0) -> NDArray[Any]:
     """With its leading axes grown to `shape`."""
     grown = np.full((*shape, *array.shape[len(shape) :]), fill, array.dtype)
     grown[tuple(map(slice, array.shape))] = array

@@ -1,4 +1,4 @@
-"""Read a codon alignment in any supported format, and check that it is one."""
+"""Read a codon or nucleotide alignment in any supported format, and check that it is one."""
 
 import re
 from collections import Counter
@@ -67,12 +67,21 @@ def read_alignment(source: Source, code: GeneticCode, stop_rule: Stops = "refuse
     return ReadAlignment(Alignment(tuple(sequences.names), cells, columns, code), gaps, sequences.end, notices)
 
 
-def read_sequences(source: Source) -> Sequences:
+def read_nucleotides(source: Source) -> tuple[tuple[str, ...], Integers, list[str]]:
+    """The names, [sequences, sites] masks whose bits allow A, C, G and T, and notices."""
+    sequences = read_sequences(source, is_coding=False)
+    _check_names(source, sequences.names)
+    in_order = [sum(1 << k for k, base in enumerate("ACGT") if mask & BASE_MASKS[base]) for mask in range(16)]
+    masks = np.array(in_order, np.uint8)[_MASK_OF_BYTE][_as_letters(source, sequences, is_coding=False)]
+    return tuple(sequences.names), masks, list(sequences.notices)
+
+
+def read_sequences(source: Source, is_coding: bool = True) -> Sequences:
     text = source.text
     if nexus.is_nexus(source):
         return nexus.read_nexus(source)
     if re.match(r"\s*#mega", text, re.I):
-        return read_mega(source)
+        return read_mega(source, is_coding)
     if re.match(r"\s*+(?:CLUSTAL|[^>\n]*multiple sequence alignment)", text, re.I):
         return read_clustal(source)
     if re.match(r"\s*+(?:[;#][^>\n]*\n\s*+)*+>", text):
@@ -101,16 +110,17 @@ def _check_names(source: Source, names: list[str]) -> None:
         raise source.error(f"the name {name!r} is a duplicate: {count} sequences have it.", "Rename or remove one.")
 
 
-def _as_letters(source: Source, sequences: Sequences) -> Integers:
+def _as_letters(source: Source, sequences: Sequences, is_coding: bool = True) -> Integers:
     """[sequences, bases] of bytes, all of them known symbols."""
     names, rows = sequences.names, sequences.rows
+    unit, width, by_codon = ("codon", 3, " by codon") if is_coding else ("site", 1, "")
     sample = "".join(row[:1000] for row in rows[:20]).upper()
     if sum(map(sample.count, "EFILPQ")) > 0.05 * (len(sample) - sample.count("-")) + 3:
-        raise source.error("holds protein sequences.", "Give the coding DNA, aligned by codon.")
+        raise source.error("holds protein sequences.", f"Give the {'coding ' * is_coding}DNA, aligned{by_codon}.")
     for name, row in zip(names, rows, strict=True):
         if unknown := re.search(rf"[^{re.escape(''.join(BASE_MASKS))}X~!.]", row, re.I | re.A):
             raise source.error(
-                f"sequence {name!r} has the symbol {unknown[0]!r} at codon {unknown.start() // 3 + 1}.",
+                f"sequence {name!r} has the symbol {unknown[0]!r} at {unit} {unknown.start() // width + 1}.",
                 "Use A, C, G, T or U, the IUPAC ambiguity codes, and - or ? for missing data.",
             )
     length = Counter(map(len, rows)).most_common(1)[0][0]
@@ -119,17 +129,19 @@ def _as_letters(source: Source, sequences: Sequences) -> Integers:
             example = names[list(map(len, rows)).index(length)]
             raise source.error(
                 f"sequence {name!r} has length {len(row)}, but {example!r} has {length}.",
-                "Align the sequences by codon first, so that all have one length.",
+                f"Align the sequences{by_codon} first, so that all have one length.",
             )
     check_size(source, len(rows), length)
-    if length % 3 or not length:
+    if not length and not is_coding:
+        raise source.error("the sequences are empty.", "Check that the file was written completely.")
+    if length % width or not length:
         raise source.error(
             f"the sequences have {length} bases, which is not a positive multiple of 3.",
             "Trim the alignment to whole codons, in frame.",
         )
     if "." in rows[0]:
         raise source.error(
-            f"the first sequence, {names[0]!r}, has a dot at codon {rows[0].index('.') // 3 + 1}.",
+            f"the first sequence, {names[0]!r}, has a dot at {unit} {rows[0].index('.') // width + 1}.",
             "A dot copies the first sequence's base; write gaps as -.",
         )
     letters = np.frombuffer("".join(rows).encode(), np.uint8).reshape(len(rows), length)

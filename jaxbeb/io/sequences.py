@@ -27,7 +27,7 @@ def check_size(source: Source, n_sequences: int, n_bases: int) -> None:
     if n_sequences > MAX_SEQUENCES or n_bases > 3 * MAX_CODONS:
         raise source.error(
             f"{n_sequences:,} sequences of {n_bases:,} bases is past the limit of {MAX_SEQUENCES:,} sequences "
-            f"and {MAX_CODONS:,} codons.",
+            f"and {MAX_CODONS:,} codons ({3 * MAX_CODONS:,} bases).",
             "Give one gene at a time, or fewer sequences.",
         )
     require_memory(COPIES * n_sequences * n_bases, f"{source.path}: the alignment", "Give fewer sequences or codons.")
@@ -55,13 +55,14 @@ def read_clustal(source: Source) -> Sequences:
     return _from_blocks(source, [(line[1], symbols(line[2])) for line in lines])
 
 
-def read_mega(source: Source) -> Sequences:
+def read_mega(source: Source, is_coding: bool) -> Sequences:
     text = re.sub(r'\[[^\[\]]*\]|"[^"]*"|^\s*#mega.*|^title\b.*', " ", source.text, flags=re.I | re.M)
     commands = re.compile(r"^[ \t]*![^;!]*;", re.M)
     settings = {
         key.lower(): value for key, value in re.findall(r"(\w+) *= *([^\s;]+)", " ".join(commands.findall(text)))
     }
-    if settings.get("codonstart", "1") != "1" or settings.get("property", "coding").lower() not in ("coding", "exon"):
+    in_frame = settings.get("codonstart", "1") == "1" and settings.get("property", "exon").lower() in ("coding", "exon")
+    if is_coding and not in_frame:
         raise source.error("is not marked as coding from its first base.", "Export only the coding region, in frame.")
     meanings = {"identical": ".", "matchchar": ".", "missing": "?", "indel": "-"}
     table = {ord(settings[key][0]): symbol for key, symbol in meanings.items() if key in settings}

@@ -141,19 +141,21 @@ class Panel:
         across, up = np.interp(x, self._x_range, (left, left + width)), np.interp(y, self._y_range, (top + height, top))
         return np.stack(np.broadcast_arrays(across, up), -1)
 
-    def axes(self, x_title: str = "", y_title: str = "", x_ticks: int = 5, whole_x: bool = False) -> None:
+    def axes(
+        self, x_title: str = "", y_title: str = "", x_ticks: int = 5, whole_x: bool = False, with_y: bool = True
+    ) -> None:
         (left, top, width, height), figure = self._box, self.figure
         bottom, marks = top + height, []
         for value in ticks(*self._x_range, x_ticks):
             if not whole_x or value.is_integer():
                 x = self.at(value, 0)[0]
                 marks.append([(x, bottom), (x, bottom + 4)])
-                figure.text(x, bottom + 15, f"{value:g}", "middle", 10)
-        for value in ticks(*self._y_range, 5 if height > 80 else 3):
+                figure.text(x, bottom + 15, f"{value:.8g}", "middle", 10)
+        for value in ticks(*self._y_range, 5 if height > 80 else 3) if with_y else ():
             y = self.at(0, value)[1]
             marks.append([(left - 4, y), (left, y)])
-            figure.text(left - 7, y + 3.5, f"{value:g}", "end", 10)
-        figure.lines([[(left, top), (left, bottom), (left + width, bottom)], *marks], width=0.8)
+            figure.text(left - 7, y + 3.5, f"{value:.8g}", "end", 10)
+        figure.lines([[(left, top if with_y else bottom), (left, bottom), (left + width, bottom)], *marks], width=0.8)
         if x_title:
             figure.text(left + width / 2, bottom + 30, x_title, "middle")
         if y_title:
@@ -174,6 +176,9 @@ class Panel:
         x, y, error = x[known], y[known], np.nan_to_num(error[known])
         self.figure.lines(np.stack([self.at(x, y - error), self.at(x, y + error)], -2), colour, 0.8)
         self.figure.lines([self.at(x, y)], colour, 1.4)
+        self.points(x, y, colour)
+
+    def points(self, x: Any, y: Any, colour: str) -> None:
         self.figure.areas(self.at(x, y)[:, None] + 2.6 * np.array([(0, 1), (1, 0), (0, -1), (-1, 0)]), colour)
 
 

@@ -125,16 +125,21 @@ def _triangle(figure: Figure, axis: GridAxis) -> None:
     figure.text(165, 281, "Posterior of each cell", "middle", 10)
 
 
-def phylogram(title: str, tree: Tree) -> Figure:
-    named, depths = len(tree.tips) <= _MOST_NAMED_TIPS, np.zeros(len(tree.parents))
+def tree_rows(tree: Tree) -> tuple[Floats, float, bool]:
+    """Each node's place down the page, the room for a tip, and whether that is enough for its name."""
+    named, y = len(tree.tips) <= _MOST_NAMED_TIPS, np.zeros(len(tree.parents))
     row = (15.0 if len(tree.tips) <= 60 else 10.0) if named else 1200 / len(tree.tips)
-    for node in range(1, len(depths)):
-        depths[node] = depths[tree.parents[node]] + tree.lengths[node - 1]
-    y = np.zeros(len(depths))
     y[tree.tips] = 34 + row * np.arange(len(tree.tips))
     for node in range(len(y) - 1, -1, -1):
         if below := tree.children[node]:
             y[node] = (y[below[0]] + y[below[-1]]) / 2
+    return y, row, named
+
+
+def phylogram(title: str, tree: Tree) -> Figure:
+    (y, row, named), depths = tree_rows(tree), np.zeros(len(tree.parents))
+    for node in range(1, len(depths)):
+        depths[node] = depths[tree.parents[node]] + tree.lengths[node - 1]
     names = {tip: wording.short(tree.names[tip], 45) for tip in tree.tips} if named else {}
     room, deepest = WIDTH - 50 - 6.8 * max(map(len, names.values()), default=0), depths.max() or 1.0
     x, figure = 20 + depths * room / deepest, Figure(title, WIDTH, y.max() + 50)

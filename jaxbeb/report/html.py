@@ -1,6 +1,7 @@
 """report.html: one file that needs no network."""
 
 import re
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,9 @@ from markupsafe import Markup
 from jaxbeb.io.text import Source
 from jaxbeb.io.tree import read_tree_alone
 from jaxbeb.models.parameters import FREQUENCY_PREFIXES
-from jaxbeb.report import figures, wording
+from jaxbeb.report import evidence_figures, figures, wording
 from jaxbeb.report.drawing import Figure
+from jaxbeb.report.evidence_text import evidence_details
 from jaxbeb.report.files import FIGURES
 from jaxbeb.report.methods import methods
 from jaxbeb.report.overview import overview
@@ -23,6 +25,11 @@ from jaxbeb.results.records import FitResults
 from jaxbeb.results.scans import ScanResults, family_of
 
 _MOST_LISTS = 12
+_DATED_FIGURES: dict[str, Callable[[Any], evidence_figures.Named]] = {
+    "evidence": evidence_figures.evidence_figures,
+    "simulate_dated": evidence_figures.simulation_figures,
+    "evidence_study": evidence_figures.study_figures,
+}
 
 
 @cache
@@ -166,6 +173,8 @@ def _overview(results: Any, gallery: _Gallery) -> dict[str, Any]:
         drawn += _histograms(results, gallery)
     if results.analysis in ("study", "simulate"):
         drawn.append(_phylogram("The true tree", results.tree, gallery))
-    found = overview(results)
+    if results.analysis in _DATED_FIGURES:
+        drawn += [gallery.add(name, figure) for name, figure in _DATED_FIGURES[results.analysis](results)]
+    found, details = overview(results), evidence_details(results) if results.analysis == "evidence" else []
     settings = config_text(with_input_paths(results.settings, _file_name)).partition("\n")[2]
-    return {"title": found.title, "overview": found, "drawn": drawn, "settings": settings}
+    return {"title": found.title, "overview": found, "drawn": drawn, "details": details, "settings": settings}

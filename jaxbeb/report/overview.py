@@ -1,27 +1,16 @@
-"""The headline and the few tables of a simulation, study, scan or sweep, as text. Both summary and report show them."""
+"""The headline and the few tables of any analysis but a fit, as text. Both summary and report show them."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
-from jaxbeb.report import wording
+from jaxbeb.report import evidence_text, wording
+from jaxbeb.report.sections import Overview, Section
 from jaxbeb.results.records import SIGNIFICANCE
 from jaxbeb.results.scans import ScanResults
 from jaxbeb.results.studies import Cell, Rate, SimulationResults, StudyResults, SweepResults
 
 _MOST_GENES = 10
 _MOST_LISTED = 25
-
-
-class Section(NamedTuple):
-    title: str
-    rows: Sequence[Sequence[str]]  # the first is the heading
-    n_names: int  # the leading columns, which are not numbers
-
-
-class Overview(NamedTuple):
-    title: str
-    headline: str
-    sections: list[Section]
 
 
 def overview(results: Any) -> Overview:
@@ -164,4 +153,12 @@ def _as_text(row: Mapping[str, Any]) -> dict[str, str]:
     return {key: text(key, value) for key, value in row.items() if not key.endswith("_se")}
 
 
-_OVERVIEWS: dict[str, Any] = {"simulate": _simulation, "study": _study, "sweep": _sweep, "scan": _scan}
+_OVERVIEWS: dict[str, Any] = {
+    "simulate": _simulation,
+    "study": _study,
+    "sweep": _sweep,
+    "scan": _scan,
+    "evidence": evidence_text.evidence_overview,
+    "simulate_dated": evidence_text.simulation_overview,
+    "evidence_study": evidence_text.study_overview,
+}

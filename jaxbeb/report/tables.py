@@ -4,24 +4,20 @@ import csv
 import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from jaxbeb.data.arrays import as_ranges
 from jaxbeb.errors import InputError
-from jaxbeb.report import wording
+from jaxbeb.report import evidence_tables, wording
+from jaxbeb.report.sections import Table
 from jaxbeb.results.records import FitResults, ModelFit, SitePosteriors
 from jaxbeb.results.scans import ScanResults, family_of
 from jaxbeb.results.studies import Cell, SimulationResults, StudyResults, SweepResults
 
 if TYPE_CHECKING:
     import pandas
-
-
-class Table(NamedTuple):
-    header: Sequence[str]
-    rows: Iterable[Sequence[Any]]
 
 
 def _cell(value: Any) -> str:
@@ -286,6 +282,9 @@ _COMPARED: dict[str, dict[str, Callable[[Any], Table]]] = {
     "simulate": {},
     "scan": {"tests": _scan_families},
     "study": {"tests": _study_tests, "sites": _study_sites},
+    "evidence": {"models": evidence_tables.models},
+    "simulate_dated": {},
+    "evidence_study": {"tests": evidence_tables.classifications},
 }
 TABLES: dict[str, dict[str, Callable[[Any], Table]]] = {
     "fit": {
@@ -301,6 +300,19 @@ TABLES: dict[str, dict[str, Callable[[Any], Table]]] = {
     "simulate": {"true_sites": _true_sites, "true_parameters": _true_parameters},
     "study": {"tests": _study_tests, "sites": _study_sites, "curves": _study_curves, "estimates": _study_estimates},
     "scan": {"genes": _scan_genes, "selected_sites": _scan_sites, "tests": _scan_families},
+    "evidence": {
+        "models": evidence_tables.models,
+        "bayes_factors": evidence_tables.bayes_factors,
+        "estimators": evidence_tables.estimators,
+        "parameters": evidence_tables.parameters,
+        "population": evidence_tables.population,
+    },
+    "simulate_dated": {"true_parameters": evidence_tables.true_parameters},
+    "evidence_study": {
+        "classifications": evidence_tables.classifications,
+        "replicates": evidence_tables.replicates,
+        "roc": evidence_tables.roc,
+    },
     "sweep": {name: _across_runs(name) for name in _COMPARED["fit"]},
 }
 

@@ -1,21 +1,31 @@
-"""A study's replicates and a scan's genes, stored as each finishes, so that a run that is stopped loses none."""
+"""A study's replicates, a scan's genes and a model's chains, stored as they come, so that a run can be stopped."""
 
 import hashlib
+import io
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Generic, Literal, TypeVar
 from urllib.parse import quote
+from zipfile import BadZipFile
 
+import numpy as np
+
+from jaxbeb.config.evidence import file_stem
 from jaxbeb.errors import InputError
+from jaxbeb.results.evidence import EvidenceReplicate
 from jaxbeb.results.scans import GeneOutcome
 from jaxbeb.results.storage import RESULTS_FILE, load_record, to_json, write_whole
 from jaxbeb.results.studies import Replicate
 
 _REPLICATES = "[0-9]" * 5 + ".json"
 _OUTCOME = "outcome.json"
+_CHAINS = ".chains.npz"
+
+Numbered = TypeVar("Numbered", Replicate, EvidenceReplicate)
+Restored = TypeVar("Restored")
 
 
 @dataclass(frozen=True)
@@ -24,7 +34,7 @@ class _Identity:
     settings: dict[str, Any]  # all that a replicate depends on
 
 
-class _Resumable:
+class Resumable:
     """A folder of parts, with a record of the settings that made them."""
 
     def __init__(self, folder: Path, kind: str, settings: Mapping[str, Any]) -> None:
@@ -49,28 +59,60 @@ class _Resumable:
             f"{self._folder.parent} holds {held}.", "Choose another folder with --out, or replace it with --overwrite."
         )
 
+    def _discard(self, pattern: str) -> None:
+        for path in self._folder.glob(pattern):
+            path.unlink()
+        self._record_settings()
+
     def _record_settings(self) -> None:
         write_whole(self._folder, [(self._identity.name, to_json(_Identity(1, self._settings)))])
 
 
-class Checkpoints(_Resumable):
-    def __init__(self, out: Path, settings: Mapping[str, Any]) -> None:
+class Checkpoints(Resumable, Generic[Numbered]):
+    def __init__(self, out: Path, settings: Mapping[str, Any], kind: type[Numbered]) -> None:
         super().__init__(out / "replicates", "study", settings)
+        self._record: type[Numbered] = kind
 
     def start_afresh(self) -> None:
-        for path in self._folder.glob(_REPLICATES):
-            path.unlink()
-        self._record_settings()
+        self._discard(_REPLICATES)
 
-    def load(self, count: int) -> list[Replicate]:
+    def load(self, count: int) -> list[Numbered]:
         files = (path for path in sorted(self._folder.glob(_REPLICATES)) if 1 <= int(path.stem) <= count)
-        return [load_record(path, {}, Replicate) for path in files]
+        return [load_record(path, {}, self._record) for path in files]
 
-    def save(self, replicate: Replicate) -> None:
+    def save(self, replicate: Numbered) -> None:
         write_whole(self._folder, [(f"{replicate.number:05d}.json", to_json(replicate))])
 
 
-class GeneStore(_Resumable):
+class ChainStore(Resumable):
+    """Each model's arrays, in one file of NumPy's."""
+
+    def __init__(self, out: Path, settings: Mapping[str, Any]) -> None:
+        super().__init__(out / "checkpoints", "comparison", settings)
+
+    def start_afresh(self) -> None:
+        self._discard(f"*{_CHAINS}")
+
+    def load(self, model: str, restore: Callable[[Mapping[str, Any]], Restored]) -> Restored | None:
+        if not (path := self._folder / (file_stem(model) + _CHAINS)).exists():
+            return None
+        try:
+            with path.open("rb") as file, np.load(file) as arrays:
+                if arrays["schema"] != 1:
+                    raise ValueError(f"schema {arrays['schema']}")
+                return restore(arrays)
+        except (OSError, EOFError, ValueError, LookupError, BadZipFile) as error:
+            raise InputError(
+                f"{path}: is not a checkpoint that this jaxbeb can read ({error!s:.100}).",
+                "If a newer jaxbeb wrote it, upgrade; or delete it, to sample that model again.",
+            ) from None
+
+    def save(self, model: str, arrays: Mapping[str, Any]) -> None:
+        np.savez(content := io.BytesIO(), schema=1, **arrays)
+        write_whole(self._folder, [(file_stem(model) + _CHAINS, content.getvalue())])
+
+
+class GeneStore(Resumable):
     def __init__(self, out: Path, settings: Mapping[str, Any]) -> None:
         super().__init__(gene_folder(out, "any").parent, "scan", settings)
 

@@ -15,6 +15,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from jaxbeb.config.base import config_heading
 from jaxbeb.errors import InputError
+from jaxbeb.results.evidence import DatedSimulationResults, EvidenceResults, EvidenceStudyResults
 from jaxbeb.results.records import FitResults
 from jaxbeb.results.scans import ScanResults
 from jaxbeb.results.studies import SimulationResults, StudyResults, SweepResults
@@ -23,7 +24,16 @@ RESULTS_FILE = "results.json"
 CONFIG_FILE = "config.yaml"
 _ELSEWHERE = "Choose another folder with --out"
 
-AnyResults = FitResults | SimulationResults | StudyResults | SweepResults | ScanResults
+AnyResults = (
+    FitResults
+    | SimulationResults
+    | StudyResults
+    | SweepResults
+    | ScanResults
+    | EvidenceResults
+    | DatedSimulationResults
+    | EvidenceStudyResults
+)
 Record = TypeVar("Record")
 Files = Iterable[tuple[str, str | bytes]]
 
@@ -33,6 +43,9 @@ _KINDS: dict[str, type[AnyResults]] = {
     "study": StudyResults,
     "sweep": SweepResults,
     "scan": ScanResults,
+    "evidence": EvidenceResults,
+    "simulate_dated": DatedSimulationResults,
+    "evidence_study": EvidenceStudyResults,
 }
 
 

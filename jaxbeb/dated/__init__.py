@@ -1,0 +1,1 @@
+"""Dated trees: the nucleotide likelihood, clocks and coalescents, their sampler, and marginal likelihoods."""

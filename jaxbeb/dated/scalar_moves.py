@@ -1,0 +1,59 @@
+"""Proposals that change the scalars, and with them perhaps every height and rate. Each is a row of a table."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jaxbeb.dated.clocks import sigma_of
+from jaxbeb.dated.state import RATE, Model, State
+from jaxbeb.dated.steps import all_durations, logit, put
+from jaxbeb.engine.loops import at, repeat, take, write
+
+N_DRAWS = 3
+_LOG_SPREAD = 0.3  # of step sizes: few are so small as to be wasted
+
+
+class ScalarMove(NamedTuple):
+    direction: Any  # [scalars]
+    stretch: Any  # how far it goes in the log of every gap between a node and its older child
+    is_steady: Any  # the branch rates make up for it, so that the lengths in substitutions stay
+    regroups: Any  # it moves the end of one of the skyline's groups
+    needs_likelihood: Any
+
+
+def _stretched(state: State, order: jax.Array, factor: jax.Array, is_needed: jax.Array) -> jax.Array:
+    """Scaling the gaps rather than the heights is valid whatever the tips' dates."""
+
+    def place(index: jax.Array, heights: jax.Array) -> jax.Array:
+        node = at(order, index)
+        pair = at(state.children, node)
+        gap = at(state.heights, node) - take(state.heights, pair).max()
+        return write(heights, node, (take(heights, pair).max() + factor * gap)[None])
+
+    return repeat(jnp.where(is_needed, jnp.int32(len(order)), 0), place, state.heights)
+
+
+def propose(
+    state: State, model: Model, order: jax.Array, move: ScalarMove, step: jax.Array, draws: jax.Array
+) -> tuple[State, jax.Array]:
+    """With the log Hastings ratio, which is minus infinity if the state is not valid. `order` is a postorder."""
+    size = jnp.where(draws[0] < 0.5, step, -step) * jnp.exp(_LOG_SPREAD * logit(draws[1]))
+    scalars, n_groups = state.scalars + size * move.direction, len(state.group_ends)
+    heights = _stretched(state, order, jnp.exp(size * move.stretch), move.stretch != 0)
+    group = jnp.where(move.regroups, (draws[2] * (n_groups - 1)).astype(jnp.int32), -1)
+    shift = (jnp.sign(size) * jnp.ceil(jnp.minimum(jnp.abs(size), len(order)))).astype(jnp.int32)
+    ends = put(state.group_ends, group, at(state.group_ends, group) + shift)
+    moved = state._replace(scalars=scalars, heights=heights, group_ends=ends)
+
+    before, after = all_durations(state), all_durations(moved)
+    old, new = sigma_of(jnp, model, state.scalars), sigma_of(jnp, model, scalars)
+    ratio = jnp.where(move.is_steady, 1.0, new / old)
+    log_rates = jax.lax.cond(
+        move.is_steady,
+        lambda: state.log_rates + jnp.where(before > 0, jnp.log(before / after) - size * move.direction[RATE], 0.0),
+        lambda: jnp.where(new == old, state.log_rates, (state.log_rates + old**2 / 2) * ratio - new**2 / 2),
+    )
+    log_hastings = len(order) * size * move.stretch + state.above_root * jnp.log(ratio)
+    is_valid = (jnp.diff(ends, prepend=0) > 0).all() & ((after > 0) == (before > 0)).all()
+    return moved._replace(log_rates=log_rates), jnp.where(is_valid, log_hastings, -jnp.inf)

@@ -1,0 +1,46 @@
+"""Compile a whole function, loops and all, to one CPU kernel.
+
+XLA's CPU runtime otherwise dispatches each operation on its own, which costs a sampler's many small steps far more
+than their arithmetic. XLA does the same for loops that it judges small, by the attribute that is set here. Such a
+function may hold no sort, scatter or linear algebra.
+"""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any
+
+import jax
+from jax.experimental.xla_metadata import set_xla_metadata
+
+from jaxbeb.runtime.programs import Program
+
+_OPTIONS = {
+    "xla_cpu_experimental_ynn_fusion_type": "",  # a kernel cannot call that library
+    "xla_disable_hlo_passes": "small-while-loop-hoisting,cpu-parallel-task-assigner",  # nor hold a kernel, nor fork
+    "xla_cpu_prefer_vector_width": 512,
+    "xla_cpu_enable_fast_min_max": True,
+}
+_is_tracing_kernel = ContextVar("is_tracing_kernel", default=False)
+
+
+def _call(function: Callable[..., Any], arguments: tuple[Any, ...], **attributes: str) -> Any:
+    (first, *rest), structure = jax.tree.flatten(jax.jit(function)(*arguments))
+    return jax.tree.unflatten(structure, [set_xla_metadata(first, inlineable="false", **attributes), *rest])
+
+
+def cpu_kernel(function: Callable[..., Any], name: str) -> Program:
+    """It runs on the CPU even where there is a GPU."""
+
+    def kernel(*arguments: Any) -> Any:
+        token = _is_tracing_kernel.set(True)
+        try:
+            return _call(function, arguments, xla_cpu_small_call="true")
+        finally:
+            _is_tracing_kernel.reset(token)
+
+    return Program(kernel, name, cpu_options=_OPTIONS)
+
+
+def computed_once(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Within a kernel, keep XLA from fusing a result into its users, which would each work it out again."""
+    return lambda *arguments: _call(function, arguments) if _is_tracing_kernel.get() else function(*arguments)
