@@ -154,7 +154,7 @@ def _chain_texts(found: "Finding", summary: SummaryTree, with_ladder: bool) -> I
             powers, rungs = rung_samples(found.progress)
             falling = np.repeat(powers[::-1], rungs.shape[2]), rungs[::-1, run].ravel()
             path = dict(zip(("pathLikelihood.theta", "pathLikelihood.delta"), falling, strict=True))
-            yield beast_files.trace_log(path, found.progress.rung_thinning)
+            yield beast_files.trace_log(path, 1)
     notes = [
         f"[&height={height!r},height_95%_HPD={{{lower!r},{upper!r}}},posterior={support:.6g},rate={rate:.6g}]"
         for height, lower, upper, support, rate in np.column_stack(

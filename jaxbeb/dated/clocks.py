@@ -40,6 +40,14 @@ def relative_rates(xp: Any, model: Model, quantiles: Any, sigma: Any, log_rates:
     return xp.where(model.clock == STRICT, 1.0, rates)
 
 
+def pinned_share(sigma: jax.Array, substitutions: jax.Array) -> jax.Array:
+    """How far a branch's rate is set by its length, if that is worth this many substitutions, and not by the prior.
+
+    A move that changes the duration does best to let the rate make up for this share of the change.
+    """
+    return 1 - 1 / (1 + substitutions * sigma**2)
+
+
 def log_rates_prior(model: Model, sigma: jax.Array, log_rates: jax.Array) -> jax.Array:
     """The root's rate is an unused draw, so that a move of the root needs no correction."""
     densities = (

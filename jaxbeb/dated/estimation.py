@@ -21,6 +21,7 @@ from jaxbeb.runtime.threads import available_cores
 
 _TITLES = {"posterior": "Sampling trees", "gss": "Crossing the stones", "ladder": "Power posteriors"}
 _SECONDS_BETWEEN_SAVES = 10.0
+_MOST_SWEEPS_AT_ONCE = 4096  # of one chain, so that little is lost if the work is stopped
 _SHARED_PART = 0.5  # of the target SE, that a bridge between two models may take
 
 
@@ -77,7 +78,9 @@ class _Model:
             if not (left := self._left(progress, "posterior", shortfall)):
                 break
             held = progress.samples.log_likelihood.shape[1]
-            count = posterior.next_count(held, shortfall, progress.thinning, left // progress.runs)
+            count = posterior.next_count(
+                held, shortfall, progress.thinning, min(left // progress.runs, _MOST_SWEEPS_AT_ONCE)
+            )
             posterior.extend(self.sampler, progress, count, self._most_kept)
         unmet = [f"the ESS of {found.slowest} is {found.ess:.0f}, short of {target}"] * (found.ess < target)
         return unmet + [f"the runs disagree (R-hat {found.r_hat:.2f})"] * (found.r_hat > posterior.GREATEST_R_HAT)
@@ -121,9 +124,7 @@ class _Model:
             se = max(estimator(*ladder.rung_samples(progress)).se for estimator in (path_sampling, stepping_stone))
             if not (left := self._left(progress, "ladder", (se / target) ** 2)):
                 break
-            chains, held = progress.rung_samples.shape
-            count = posterior.next_count(held, (se / target) ** 2, progress.rung_thinning, min(left, 2**15) // chains)
-            ladder.extend_rungs(self.sampler, progress, count)
+            ladder.extend_rungs(self.sampler, progress, (se / target) ** 2, left)
         if se > target:
             found.unmet.append(f"the SE of path sampling or stepping-stone is {se:.2g}, above {target:g}")
 

@@ -21,7 +21,6 @@ GREATEST_R_HAT = 1.02
 _TUNING_ROWS = 8
 _MOST_WARM_UP_ROUNDS = 60
 _FIRST_SAMPLES = 256
-_MOST_SWEEPS_AT_ONCE = 4096  # of one chain, so that little is lost if the work is stopped
 
 
 class Mixing(NamedTuple):
@@ -69,7 +68,7 @@ def extend(sampler: Sampler, progress: Progress, count: int, most_kept: int, sta
 
 
 def after_burn_in(progress: Progress) -> State:
-    """The warm-up is usually enough. If not, leave out the part that gives the most effective samples (Chodera 2016)."""
+    """The warm-up is usually enough. If not, leave out as much as gives the highest ESS (Chodera 2016)."""
     samples = progress.samples
     series = samples.log_likelihood, np.log(samples.heights[..., :-1].max(-1))
     starts = [int(share * series[0].shape[1]) for share in (0, 0.1, 0.25, 0.5)]
@@ -87,7 +86,7 @@ def mixing_of(problem: Problem, samples: State) -> Mixing:
     return Mixing(found[slowest][0], max(r_hat for _, r_hat in found.values()), slowest)
 
 
-def next_count(held: int, shortfall: float, thinning: int, sweeps_left: int) -> int:
+def next_count(held: int, shortfall: float, sweeps_each: int, sweeps_left: int) -> int:
     """How many more samples of each chain to take, when `shortfall` times those that are held seem to be needed."""
     wanted = held * min(max(1.1 * shortfall - 1, 0.2), 1.0)
-    return max(int(min(wanted, min(_MOST_SWEEPS_AT_ONCE, sweeps_left) / thinning)), 1)
+    return max(int(min(wanted, sweeps_left / sweeps_each)), 1)

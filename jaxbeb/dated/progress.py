@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from jaxbeb.data.arrays import Floats
+from jaxbeb.data.arrays import Floats, Integers
 from jaxbeb.dated.sampler import Chains
 from jaxbeb.dated.state import State
 
@@ -30,6 +30,7 @@ class Progress:
     crossings: list[Crossings] = field(default_factory=list)
     rungs: Chains | None = None  # [powers x runs]
     rung_samples: Floats = field(default_factory=lambda: np.zeros((0, 0)))  # [powers x runs, samples] of log L
+    rung_spacing: Integers = field(default_factory=lambda: np.zeros(0, int))  # [powers] sweeps to a sample, times
     rung_thinning: int = 1
 
     @property
@@ -37,7 +38,7 @@ class Progress:
         return len(self.chains.steps)
 
     def as_arrays(self) -> dict[str, Any]:
-        arrays = {"thinning": self.thinning, "rung_thinning": self.rung_thinning, "rung_samples": self.rung_samples}
+        arrays = {name: getattr(self, name) for name in ("thinning", "rung_samples", "rung_spacing", "rung_thinning")}
         parts = {"sweeps": self.sweeps, "samples": self.samples._asdict()}
         for name, chains in (("chains", self.chains), ("rungs", self.rungs)):
             parts |= {name: chains.states._asdict() | {"steps": chains.steps}} if chains else {}
@@ -61,5 +62,6 @@ class Progress:
             [Crossings(*part(f"crossings{index}", Crossings._fields)) for index in range(rounds)],
             chains("rungs") if "rungs.steps" in arrays else None,
             arrays["rung_samples"],
+            arrays["rung_spacing"],
             int(arrays["rung_thinning"]),
         )

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxbeb.data.arrays import Floats
+from jaxbeb.data.arrays import Floats, Integers
 from jaxbeb.dated.problem import Problem
 from jaxbeb.dated.schedule import schedule, tuned
 from jaxbeb.dated.state import Bundle, Sites, State, flattened, joined, picked, stacked
@@ -72,7 +72,7 @@ class Sampler:
         self,
         chains: Chains,
         powers: Floats,
-        sweeps_each: int,
+        sweeps_each: int | Integers,
         rng: np.random.Generator,
         working: Working | None = None,
         direction: int = 1,
@@ -86,10 +86,9 @@ class Sampler:
                 lambda leaf: np.broadcast_to(leaf[:, None], (len(leaf), RECORDS, *leaf.shape[1:])), chains.states
             )
             seeds = rng.integers(2**32, size=(len(own), 2), dtype=np.uint32)
-            tasks = Task(
-                starts, chains.steps[:, tuned_as], np.pad(own, ((0, 0), (0, RECORDS - own.shape[1]), (0, 0))), seeds
-            )
-            found = self._call(self._plan(direction, working, own.shape[1], sweeps_each), tasks)
+            rows = np.pad(own, ((0, 0), (0, RECORDS - own.shape[1]), (0, 0)))
+            tasks = Task(starts, chains.steps[:, tuned_as], rows, np.full(len(own), sweeps_each, np.int32), seeds)
+            found = self._call(self._plan(direction, working, own.shape[1]), tasks)
             states, densities = picked((found.states, found.log_densities), np.s_[:, : own.shape[1]])
             chains = chains._replace(states=jax.tree.map(lambda leaf: leaf[:, -1].copy(), states))
             states = states if keeps_trees else State._make([None] * 6 + [states.log_likelihood])
@@ -113,17 +112,17 @@ class Sampler:
         calls = -(-count // each)
         index = np.minimum(np.arange(calls)[:, None] * each + np.minimum(np.arange(RECORDS), each - 1), count - 1)
         steps = np.zeros((calls, len(self._schedules[0].tuned_as)))
-        tasks = Task(picked(states, index), steps, np.zeros((calls, RECORDS, 3)), np.zeros((calls, 2), np.uint32))
-        found = self._call(self._plan(0, working, each, 1), tasks)
+        once, seeds = np.ones(calls, np.int32), np.zeros((calls, 2), np.uint32)
+        tasks = Task(picked(states, index), steps, np.zeros((calls, RECORDS, 3)), once, seeds)
+        found = self._call(self._plan(0, working, each), tasks)
         values = found.states.log_likelihood, found.log_densities[..., 0], found.log_densities[..., 1]
         log_likelihood, *densities = picked(flattened(picked(values, np.s_[:, :each])), slice(count))
         return Samples(states._replace(log_likelihood=log_likelihood), *densities)
 
-    def _plan(self, direction: int, working: Working | None, records: int, sweeps_each: int) -> Plan:
+    def _plan(self, direction: int, working: Working | None, records: int) -> Plan:
         (sites, model, blank), (moves, bounds, tree_moves, _) = self._constant, self._schedules[direction]
         flags = np.bool_(working is not None), np.bool_(direction == 0)
-        counts = np.int32(records), np.int32(sweeps_each)
-        return Plan(sites, model, working or blank, flags[0], moves, bounds, tree_moves, *counts, flags[1])
+        return Plan(sites, model, working or blank, flags[0], moves, bounds, tree_moves, np.int32(records), flags[1])
 
     def _call(self, plan: Plan, tasks: Task) -> Outcome:
         count = len(tasks.seed)

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxbeb.dated.clocks import sigma_of
-from jaxbeb.dated.state import RATE, Model, State
+from jaxbeb.dated.clocks import STRICT, pinned_share, sigma_of
+from jaxbeb.dated.state import KAPPA, RATE, Model, State
 from jaxbeb.dated.steps import all_durations, logit, put
 from jaxbeb.engine.loops import at, repeat, take, write
 
@@ -17,7 +17,6 @@ _LOG_SPREAD = 0.3  # of step sizes: few are so small as to be wasted
 class ScalarMove(NamedTuple):
     direction: Any  # [scalars]
     stretch: Any  # how far it goes in the log of every gap between a node and its older child
-    is_steady: Any  # the branch rates make up for it, so that the lengths in substitutions stay
     regroups: Any  # it moves the end of one of the skyline's groups
     needs_likelihood: Any
 
@@ -35,7 +34,7 @@ def _stretched(state: State, order: jax.Array, factor: jax.Array, is_needed: jax
 
 
 def propose(
-    state: State, model: Model, order: jax.Array, move: ScalarMove, step: jax.Array, draws: jax.Array
+    state: State, model: Model, order: jax.Array, move: ScalarMove, step: jax.Array, sites: jax.Array, draws: jax.Array
 ) -> tuple[State, jax.Array]:
     """With the log Hastings ratio, which is minus infinity if the state is not valid. `order` is a postorder."""
     size = jnp.where(draws[0] < 0.5, step, -step) * jnp.exp(_LOG_SPREAD * logit(draws[1]))
@@ -47,13 +46,19 @@ def propose(
     moved = state._replace(scalars=scalars, heights=heights, group_ends=ends)
 
     before, after = all_durations(state), all_durations(moved)
-    old, new = sigma_of(jnp, model, state.scalars), sigma_of(jnp, model, scalars)
-    ratio = jnp.where(move.is_steady, 1.0, new / old)
-    log_rates = jax.lax.cond(
-        move.is_steady,
-        lambda: state.log_rates + jnp.where(before > 0, jnp.log(before / after) - size * move.direction[RATE], 0.0),
-        lambda: jnp.where(new == old, state.log_rates, (state.log_rates + old**2 / 2) * ratio - new**2 / 2),
-    )
-    log_hastings = len(order) * size * move.stretch + state.above_root * jnp.log(ratio)
+
+    def rates_that_follow() -> tuple[jax.Array, jax.Array]:
+        """What the prior sets of each rate keeps its quantile, and what the data set keeps its length."""
+        old, new = sigma_of(jnp, model, state.scalars), sigma_of(jnp, model, scalars)
+        rate, faster = state.scalars[RATE], size * move.direction[RATE]
+        pinned = pinned_share(jnp.sqrt(old * new), sites * jnp.exp(rate + faster / 2) * jnp.sqrt(before * after))
+        shift = jnp.where(pinned > 0, pinned * (jnp.log(before / after) - faster + (new**2 - old**2) / 2), 0.0)
+        log_scale = (1 - pinned) * jnp.log(new / old)
+        half = jnp.exp(log_scale / 2)  # on either side of the shift, so that the opposite step undoes this one
+        return half * (half * (state.log_rates + old**2 / 2) + shift) - new**2 / 2, log_scale[:-1].sum()
+
+    follows = (model.clock != STRICT) & (move.direction[:KAPPA].any() | (move.stretch != 0))
+    log_rates, log_jacobian = jax.lax.cond(follows, rates_that_follow, lambda: (state.log_rates, jnp.zeros(())))
     is_valid = (jnp.diff(ends, prepend=0) > 0).all() & ((after > 0) == (before > 0)).all()
-    return moved._replace(log_rates=log_rates), jnp.where(is_valid, log_hastings, -jnp.inf)
+    log_hastings = jnp.where(is_valid, len(order) * size * move.stretch + log_jacobian, -jnp.inf)
+    return moved._replace(log_rates=log_rates), log_hastings

@@ -13,7 +13,6 @@ from jaxbeb.dated.state import (
     GROWTH,
     GTR,
     INVARIANT,
-    KAPPA,
     LATER_SIZES,
     POP_SIZE,
     RATE,
@@ -23,7 +22,7 @@ from jaxbeb.dated.state import (
 )
 from jaxbeb.dated.tree_moves import TREE_MOVES
 
-_TREE_WEIGHTS = {"strict": (6, 0, 2, 0, 2, 0), "relaxed": (2, 3, 0.5, 1.5, 1.5, 3)}  # in the order of TREE_MOVES
+_TREE_WEIGHTS = {"strict": (6, 2, 2, 0), "relaxed": (5, 1.5, 1.5, 3)}  # in the order of TREE_MOVES
 _ACCEPTANCE = 0.3
 _CHEAP_REPEATS = 4  # of the demographic moves, which need no likelihood
 
@@ -37,26 +36,21 @@ class Schedule(NamedTuple):
 
 def _scalar_moves(problem: Problem) -> list[ScalarMove]:
     """Each distinct move once, after one that goes nowhere."""
-    is_free, is_relaxed = problem.model.is_free, problem.kind.clock != "strict"
+    is_free = problem.model.is_free
     sizes = dict.fromkeys([POP_SIZE, *range(LATER_SIZES, len(is_free))], 1.0)
     with_time = sizes | {GROWTH: -1.0, T50: 1.0}
     moves: list[ScalarMove] = []
 
-    def add(changes: dict[int, float], stretch: float = 0.0, is_steady: bool = False, regroups: bool = False) -> None:
+    def add(changes: dict[int, float], stretch: float = 0.0, regroups: bool = False) -> None:
         direction = np.array([changes.get(place, 0.0) for place in range(len(is_free))]) * is_free
-        move = ScalarMove(direction, stretch, is_steady, regroups, bool(stretch or direction[:POP_SIZE].any()))
-        is_new = not any(all(map(np.array_equal, move, other)) for other in moves)
-        if is_new and (is_relaxed or not is_steady) and (direction.any() or stretch or not is_steady):
+        move = ScalarMove(direction, stretch, regroups, bool(stretch or direction[:POP_SIZE].any()))
+        if not any(all(map(np.array_equal, move, other)) for other in moves):
             moves.append(move)
 
     add({})
     add(with_time | {RATE: -1.0}, 1.0)
     add(with_time, 1.0)
-    add(with_time, 1.0, is_steady=True)
-    for place in (RATE, SPREAD):
-        add({place: 1.0})
-        add({place: 1.0}, is_steady=True)
-    for place in range(KAPPA, POP_SIZE):
+    for place in range(POP_SIZE):
         add({place: 1.0})
     add(dict.fromkeys(range(GTR, GTR + 5), 1.0))
     add({ALPHA: 1.0, INVARIANT: 1.0})
@@ -73,8 +67,9 @@ def _rows(problem: Problem, moves: list[ScalarMove]) -> list[int]:
     costly = [index for index, move in enumerate(moves) if move.needs_likelihood]
     if moves[-1].regroups:
         cheap += cheap[-1:] * (problem.n_groups // 2)
-    # The first costly move runs along the ridge of rate against time, which is the slowest direction.
-    return [*costly, *cheap * (2 if moves[-1].regroups else _CHEAP_REPEATS), costly[0], costly[0]]
+    # The slowest directions are the spread of the rates, and the first move's: the ridge of rate against time.
+    again = [costly[0], *(index for index in costly if moves[index].direction[SPREAD]), costly[0]]
+    return [*costly, *cheap * (2 if moves[-1].regroups else _CHEAP_REPEATS), *again]
 
 
 def schedule(problem: Problem, direction: int) -> Schedule:

@@ -9,7 +9,7 @@ from jax import lax
 
 from jaxbeb.data.arrays import Floats
 from jaxbeb.dated.state import ALPHA, FREQUENCIES, GTR, INVARIANT, KAPPA, Sites
-from jaxbeb.engine.loops import at, read, take
+from jaxbeb.engine.loops import at, read
 
 # Below the first, all the rate is in the last category; above the second, the rates are all but equal.
 _LOG_ALPHA_RANGE = np.log(0.002), np.log(1e6)

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxbeb.dated import scalar_moves, tree_moves
-from jaxbeb.dated.clocks import log_rates_prior, sigma_of
+from jaxbeb.dated.clocks import STRICT, log_rates_prior, sigma_of
 from jaxbeb.dated.partials import Evolution, Store, log_likelihood_at, new_store, point, spare_slot
 from jaxbeb.dated.prior import Ranks, demography_of, log_scalars_prior, log_tree_prior, ranks_after_move, ranks_of
 from jaxbeb.dated.scalar_moves import ScalarMove
@@ -25,6 +25,7 @@ from jaxbeb.engine.loops import at, repeat, write
 from jaxbeb.models.demography import Demography
 
 RECORDS = 32  # in one call
+_SITE_EFFICIENCY = 0.7  # repeated changes at a site hide some; any value gives the right answer
 
 
 class Plan(NamedTuple):
@@ -39,7 +40,6 @@ class Plan(NamedTuple):
     bounds: Any  # [3]: the rows before the tour, then any after it
     tree_moves: Any  # [kinds]: their cumulative chances
     n_records: Any
-    sweeps_each: Any
     only_evaluates: Any  # each record starts from its own state, and nothing moves
 
 
@@ -47,6 +47,7 @@ class Task(NamedTuple):
     states: State  # [RECORDS]; a chain starts from the first
     steps: Any  # [kinds + rows]
     powers: Any  # [RECORDS, 3]: of the likelihood, the prior and the working distribution
+    sweeps_each: Any  # of a record; in a batch, all make as many as any needs
     seed: Any  # [2] uint32
 
 
@@ -95,6 +96,13 @@ def _is_accepted(old: _Chain, new: _Chain, powers: jax.Array, log_hastings: Any,
     return jnp.log(draw) < (powers * changes).sum() + log_hastings
 
 
+def _worth_in_sites(plan: Plan, powers: jax.Array) -> jax.Array:
+    """Of the target's hold on a branch's length. The working distribution's is like the likelihood's."""
+    return jnp.where(
+        plan.model.clock == STRICT, 0.0, _SITE_EFFICIENCY * plan.sites.weights.sum() * (powers[0] + powers[2])
+    )
+
+
 def _counted(run: _Run, kind: Any, is_tried: Any, is_accepted: Any) -> _Run:
     counts = at(run.counts, kind) + jnp.stack([is_tried, is_accepted])
     return run._replace(counter=run.counter + is_tried, counts=write(run.counts, kind, counts[None]))
@@ -127,13 +135,13 @@ def _postorder(state: State) -> tuple[jax.Array, jax.Array]:
 def _move_scalars(plan: Plan, task: Task, powers: jax.Array, part: jax.Array, run: _Run) -> _Run:
     """After part 0, every coalescence's own slot points to the root."""
     sites, model, n_tips = plan.sites, plan.model, run.chain.state.n_tips
-    order, stack = _postorder(run.chain.state)
+    (order, stack), worth = _postorder(run.chain.state), _worth_in_sites(plan, powers)
     numbers = jnp.arange(2 * n_tips, dtype=jnp.int32)
 
     def step(row: jax.Array, run: _Run) -> _Run:
         old, move = run.chain, jax.tree.map(lambda column: at(column, row), plan.moves)
         draws, kind = uniforms(task.seed, run.counter, scalar_moves.N_DRAWS + 1), len(TREE_MOVES) + row
-        state, log_hastings = scalar_moves.propose(old.state, model, order, move, at(task.steps, kind), draws)
+        state, log_hastings = scalar_moves.propose(old.state, model, order, move, at(task.steps, kind), worth, draws)
         is_first, is_last = row == 0, row == plan.bounds[1] - 1
         ranks = when((move.stretch != 0) | is_first, lambda _: ranks_of(state.heights), old.ranks)
         is_stale = is_first & plan.uses_working & (numbers >= n_tips) & (numbers < state.above_root)
@@ -169,12 +177,13 @@ def _move_scalars(plan: Plan, task: Task, powers: jax.Array, part: jax.Array, ru
 def _tour(plan: Plan, task: Task, powers: jax.Array, is_wanted: jax.Array, run: _Run) -> _Run:
     numbers = jnp.arange(2 * run.chain.state.n_tips, dtype=jnp.int32)
     evolution = Evolution(plan.sites, plan.model, run.chain.process, run.chain.sigma)
+    worth = _worth_in_sites(plan, powers)
 
     def step(carry: tuple[_Run, Any, Any, Any, Any]) -> tuple[_Run, Any, Any, Any, Any]:
         run, slots, node, corner, is_busy = carry
         old, draws = run.chain, uniforms(task.seed, run.counter, tree_moves.N_DRAWS + 2)
         kind = (plan.tree_moves[:-1] < draws[-2]).sum(dtype=jnp.int32)
-        proposal = tree_moves.propose(old.state, node, corner, kind, at(task.steps, kind), old.sigma, draws)
+        proposal = tree_moves.propose(old.state, node, corner, kind, at(task.steps, kind), old.sigma, worth, draws)
         state, forks, is_valid = proposal.state, proposal.forks, proposal.is_valid & is_busy
         n_forks = jnp.where(is_valid, proposal.n_forks, 0)
 
@@ -220,7 +229,7 @@ def advance(plan: Plan, task: Task) -> Outcome:
             run = _move_scalars(plan, task, powers, part, run)
             return _tour(plan, task, powers, (part == 0) & ~plan.only_evaluates, run)
 
-        run = repeat(plan.sweeps_each * n_parts, sweep_part, run)
+        run = repeat(task.sweeps_each * n_parts, sweep_part, run)
         states = jax.tree.map(lambda held, leaf: write(held, index, leaf[None]), states, run.chain.state)
         return run, states, write(log_densities, index, (run.chain.of_scalars + run.chain.of_tree)[None])
 

@@ -9,14 +9,15 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxbeb.dated.state import State
+from jaxbeb.dated.clocks import pinned_share
+from jaxbeb.dated.state import RATE, State
 from jaxbeb.dated.steps import chosen, durations_of, log_logistic, logit, put, until_done
 from jaxbeb.engine.loops import at, take
 
 # A leap goes a random distance in time, a regraft comes down again to its own height, and a slide stays on its branch.
-# The two that are "steady" also change the rates, so as to keep the branches' lengths in substitutions.
-TREE_MOVES = ("leap", "steady leap", "slide", "steady slide", "regraft", "branch rate")
-LEAP, STEADY_LEAP, SLIDE, STEADY_SLIDE, REGRAFT, BRANCH_RATE = range(len(TREE_MOVES))
+# Under a relaxed clock the rates follow, so as to keep well-measured branches near their lengths in substitutions.
+TREE_MOVES = ("leap", "slide", "regraft", "branch rate")
+LEAP, SLIDE, REGRAFT, BRANCH_RATE = range(len(TREE_MOVES))
 MOST_FORKS = 24
 N_DRAWS = 4
 _LOG_SPREAD = 0.6  # of step sizes, since one tree has branches of every length
@@ -67,8 +68,13 @@ def _walked(pruned: State, start: _Walk, turns: jax.Array, keeps_height: jax.Arr
     return until_done(lambda walk: ~walk.is_done, step, start)
 
 
-def propose(state: State, node: Any, corner: Any, move: Any, step: Any, sigma: Any, draws: jax.Array) -> Proposal:
-    """`corner` picks the child that goes with the node (1 is either), or the branch whose rate changes."""
+def propose(
+    state: State, node: Any, corner: Any, move: Any, step: Any, sigma: Any, sites: Any, draws: jax.Array
+) -> Proposal:
+    """`corner` picks the child that goes with the node (1 is either), or the branch whose rate changes.
+
+    `sites` is how many the target's likelihood is worth, or 0 under a strict clock.
+    """
     pair, parent, height = at(state.children, node), at(state.parents, node), at(state.heights, node)
     side = jnp.where(corner == 1, draws[0] < 0.5, corner == 2).astype(jnp.int32)
     carried, sibling = at(pair, side), at(pair, 1 - side)
@@ -80,7 +86,7 @@ def propose(state: State, node: Any, corner: Any, move: Any, step: Any, sigma: A
 
     lowest = jnp.maximum(floor, at(state.heights, sibling))
     slide = lowest + draws[1] * (at(state.heights, parent) - lowest) - height
-    leaps, slides, regrafts = move <= STEADY_LEAP, (move == SLIDE) | (move == STEADY_SLIDE), move == REGRAFT
+    leaps, slides, regrafts = move == LEAP, move == SLIDE, move == REGRAFT
     start = _Walk(
         sibling,
         height,
@@ -103,10 +109,10 @@ def propose(state: State, node: Any, corner: Any, move: Any, step: Any, sigma: A
     touched = jnp.stack([carried, sibling, target, node])
     sources = jnp.where(touched == node, passed, jnp.where(touched == passed, node, touched))
     before, after = durations_of(state, sources), durations_of(moved, touched)
-    is_steady = ((move == STEADY_LEAP) | (move == STEADY_SLIDE)) & (before > 0) & (after > 0)
-    rates = take(state.log_rates, sources) + jnp.where(is_steady, jnp.log(before / after), 0.0)
+    pinned = pinned_share(sigma, sites * jnp.exp(state.scalars[RATE]) * jnp.sqrt(before * after))
+    rates = take(state.log_rates, sources) + jnp.where(pinned > 0, pinned * jnp.log(before / after), 0.0)
     is_changed = (move == BRANCH_RATE) & (touched == jnp.where(corner == 1, node, carried))
-    rates += jnp.where(is_changed, jnp.where(rises, size, -size) * sigma, 0.0)
+    rates += jnp.where(is_changed, jnp.where(rises, size, -size) * sigma * jnp.sqrt(1 - pinned), 0.0)
     log_rates = state.log_rates
     for branch, rate in zip(touched, rates, strict=True):
         log_rates = put(log_rates, branch, rate)

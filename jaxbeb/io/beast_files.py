@@ -42,7 +42,7 @@ def beast_columns(series: Mapping[str, Floats], clock: str, coalescent: str, gro
 def trace_log(columns: Mapping[str, Floats], thinning: int) -> str:
     rows = np.column_stack(list(columns.values())).tolist()
     lines = ("\t".join([str(index * thinning), *(f"{value:.12g}" for value in row)]) for index, row in enumerate(rows))
-    return "\n".join(["# jaxbeb, after burn-in. A state is a sweep.", "\t".join(["state", *columns]), *lines, ""])
+    return "\n".join(["# Samples of jaxbeb, after burn-in", "\t".join(["state", *columns]), *lines, ""])
 
 
 def numbered_newick(parents: Integers, heights: Floats, notes: Sequence[str]) -> str:

@@ -7,7 +7,20 @@ from typing import Literal, NamedTuple
 
 Order = Literal["dmy", "mdy"]
 
-_MONTHS = ["january", "february", "march", "april", "may", "june", "july", "august", "september", "october", "november", "december"]
+_MONTHS = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+]
 _UNKNOWN = r"[x?]{1,2}|00"
 _PART = rf"(\d{{1,2}}|{_UNKNOWN})"
 _YEAR_FIRST = re.compile(rf"(\d{{4}})(?:[-/_]{_PART}(?:[-/_]{_PART})?|\.{_PART}\.{_PART}|)-?", re.I)

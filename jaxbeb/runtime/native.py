@@ -16,7 +16,8 @@ from jaxbeb.runtime.programs import Program
 
 _OPTIONS = {
     "xla_cpu_experimental_ynn_fusion_type": "",  # a kernel cannot call that library
-    "xla_disable_hlo_passes": "small-while-loop-hoisting,cpu-parallel-task-assigner",  # nor hold a kernel, nor fork
+    # Nor can it hold another kernel, or fork; and a sum that is split into windows is not vectorised.
+    "xla_disable_hlo_passes": "small-while-loop-hoisting,cpu-parallel-task-assigner,tree_reduction_rewriter",
     "xla_cpu_prefer_vector_width": 512,
     "xla_cpu_enable_fast_min_max": True,
 }
