@@ -1,5 +1,6 @@
-"""Write BEAST 1.10's XML for one of our models, run it, and read its logs (apt-get install beast-mcmc libhmsbeagle-java).
+"""Write BEAST 1.10's XML for one of our models, run it, and read its logs.
 
+It needs `apt-get install beast-mcmc libhmsbeagle-java`.
 The moves are the mix that samples Dengue-4 best, with the tree's weights grown with the tips, as BEAUti does.
 """
 

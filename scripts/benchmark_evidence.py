@@ -16,7 +16,7 @@ import numpy as np
 from jaxbeb.config.dated_simulation import DatedSimulation
 from jaxbeb.data.tree import Tree
 from jaxbeb.dated.simulation import simulate_dated
-from jaxbeb.inference.chains import effective_size, mixing
+from jaxbeb.inference.chains import mixing, variance_of_mean
 from jaxbeb.inference.evidence import stepping_stone
 from scripts import beast
 from scripts.benchmark import measure
@@ -84,37 +84,24 @@ def run_jaxbeb(case, folder, cache, seed):
 
 
 def compare(name, folder, posterior_cpu, ladder_cpu, runs):
-    log = {
-        key: column[None, len(column) // 10 :]
-        for key, column in beast.read_log(folder / "posterior/posterior.log").items()
-    }
-    del log["state"]
+    columns = beast.read_log(folder / "posterior/posterior.log")
+    log = {key: column[None, len(column) // 10 :] for key, column in columns.items() if key != "state"}
     theirs = stepping_stone(*beast.read_ladder(folder / "ladder/ladder.log"))
     ours = np.array([list(found["log_marginal_likelihood"].values()) for _, found in runs])
-    cpu = np.mean([usage.cpu for usage, _ in runs[1:] or runs])
-    print(
-        f"\n{name}: jaxbeb's first run {runs[0][0].cpu:.0f} CPU s, cached {cpu:.0f}; {max(u.mebibytes for u, _ in runs):.0f} MiB"
-    )
-    print(
-        f"  log Z: BEAST {theirs.value:.2f} +- {theirs.se:.2f} in {ladder_cpu:.0f} CPU s; jaxbeb",
-        *(f"{v:.2f} +- {e:.2f}" for v, e in ours),
-    )
+    cpu, peak = np.mean([usage.cpu for usage, _ in runs[1:] or runs]), max(usage.mebibytes for usage, _ in runs)
+    print(f"\n{name}: jaxbeb's first run {runs[0][0].cpu:.0f} CPU s, cached {cpu:.0f}; {peak:.0f} MiB")
+    print(f"  log Z: BEAST {theirs.value:.2f} +- {theirs.se:.2f} in {ladder_cpu:.0f} CPU s; jaxbeb", end=" ")
+    print(*(f"{value:.2f} +- {se:.2f}" for value, se in ours), sep=", ")
     variance = max(np.mean(ours[:, 1] ** 2), np.var(ours[:, 0], ddof=1) if len(runs) > 1 else 0)
-    print(
-        f"  variance x CPU s: BEAST {theirs.variance * ladder_cpu:.0f}, jaxbeb {variance * cpu:.1f}, ratio {theirs.variance * ladder_cpu / variance / cpu:.0f}"
-    )
-    slowest = min(mixing(column)[0] for column in log.values()) / posterior_cpu
+    peer, own = theirs.variance * ladder_cpu, variance * cpu
+    print(f"  variance x CPU s: BEAST {peer:.0f}, jaxbeb {own:.2f}, ratio {peer / own:.0f}")
+    peer = min(mixing(column)[0] for column in log.values()) / posterior_cpu
     own = np.mean([min(found["posterior"][key]["ess"] for key in log) for _, found in runs]) / cpu
-    print(
-        f"  slowest ESS per CPU s, the whole of jaxbeb's run counted: BEAST {slowest:.2f}, jaxbeb {own:.2f}, ratio {own / slowest:.1f}"
-    )
+    print(f"  slowest ESS per CPU s, all our work counted: BEAST {peer:.2f}, jaxbeb {own:.2f}, ratio {own / peer:.1f}")
     for key, column in log.items():
         mine = runs[0][1]["posterior"][key]
-        error = np.sqrt(column.var() / effective_size(column) + mine["sd"] ** 2 / mine["ess"])
-        print(
-            f"  {key}: BEAST {column.mean():.6g}, jaxbeb {mine['mean']:.6g}, {(mine['mean'] - column.mean()) / error:+.1f} SE",
-            flush=True,
-        )
+        gap = (mine["mean"] - column.mean()) / np.sqrt(variance_of_mean(column) + mine["sd"] ** 2 / mine["ess"])
+        print(f"  {key}: BEAST {column.mean():.6g}, jaxbeb {mine['mean']:.6g}, {gap:+.1f} SE", flush=True)
 
 
 def main():

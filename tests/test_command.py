@@ -71,7 +71,8 @@ def test_results_stored_by_earlier_releases_open_whole(path):
 
     results = jaxbeb.load_results(path)
     assert contains(json.loads(to_json(results)), json.loads(path.read_text()))
-    assert "M2a" in jaxbeb.summary(results) and "M2a" in results._repr_html_()
+    named = "constant" if path.name.startswith("dated") or path.parent.name.startswith("dated") else "M2a"
+    assert named in jaxbeb.summary(results) and named in results._repr_html_()
 
 
 def test_results_are_replaced_only_on_request_and_other_files_never(files, tmp_path):

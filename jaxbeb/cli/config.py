@@ -15,9 +15,9 @@ from jaxbeb.cli.common import assignments, output_options, run_and_print
 @click.option("--set", "changes", metavar="KEY=VALUE", multiple=True, help="Replace a setting, as in fit.grid_size=20.")
 @output_options("the config's `out`, or else its name + -jaxbeb")
 def run_config(config: str, changes: tuple[str, ...], **options: Any) -> None:
-    """Run the analysis that a YAML file describes: a fit, a simulation or a study, or a sweep over any of them.
+    """Run the analysis that a YAML file describes: a fit, scan, model comparison, simulation or study, or a sweep.
 
-    Paths in CONFIG are relative to the file. A study that was stopped resumes.
+    Paths in CONFIG are relative to the file. A scan, comparison or study that was stopped resumes.
     """
     from jaxbeb.experiments import read_experiment, run_experiment
     from jaxbeb.io.config_file import read_value

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from jaxbeb.cli.evidence import evidence
 from jaxbeb.cli.fit import fit
 from jaxbeb.cli.scan import scan
 from jaxbeb.cli.simulate import simulate
@@ -23,6 +24,29 @@ _DESCRIPTIONS = {
     "batched": "Whether replicates or genes are fitted as one vmapped batch. By default, they are on a GPU.",
     "out": "Folder for the results.",
 }
+_DATED_DESCRIPTIONS = {
+    "alignment": "Aligned nucleotide sequences.",
+    "dates_from_names": "Whether to find the date in each name; or a regular expression whose parentheses match it.",
+    "models": "Named models, in place of crossing clock and coalescent.",
+    "model": "HKY or GTR.",
+    "gamma_categories": "Categories of rates among sites; 1 is no variation.",
+    "invariant_sites": "Whether a share of the sites never changes.",
+    "priors": "By parameter, as in {lognormal: {mu: 1, sigma: 1.25}}.",
+    "batched": "Whether chains run as one vmapped batch, on a GPU if there is one.",
+    "tip_dates": "Sampling dates.",
+    "tips": "How many tips. Those without a date are spread evenly over the period.",
+    "period": "The first and last date.",
+    "sites": "The length of the sequences.",
+    "parameters": "The true values.",
+    "skyline_sizes": "Relative to pop_size, youngest first.",
+    "root_date": "In place of pop_size, which is then chosen to give a root date from this normal law.",
+    "mean": "The mean root date.",
+    "sd": "Its standard deviation.",
+    "scenarios": "Named changes to `simulate`.",
+    "evidence": "The two models, and how their evidence is estimated.",
+    "replicates": "How many alignments are simulated for each scenario.",
+}
+_DATED = ("Evidence", "SimulateDated", "Substitution", "ModelSettings", "RootDate")
 
 
 def json_schema() -> dict[str, Any]:
@@ -43,11 +67,13 @@ def json_schema() -> dict[str, Any]:
         }
         own["anyOf"] = [{"required": own.pop("required", [])}, {"required": ["sweep"]}]  # which may supply them
     for name, own in definitions.items():
-        options = (fit if name.startswith("Fit") else scan if name.startswith("Scan") else simulate).params
+        commands = (("Fit",), fit), (("Scan",), scan), (_DATED, evidence), (("",), simulate)
+        options = next(command for starts, command in commands if name.startswith(starts)).params
+        descriptions = _DESCRIPTIONS | (_DATED_DESCRIPTIONS if name.startswith(_DATED) else {})
         helps = {option.name: (getattr(option, "help", None) or "").split("  [default")[0] for option in options}
         for key, setting in own["properties"].items():
             setting.pop("title", None)
-            setting["description"] = _DESCRIPTIONS.get(key) or helps.get(key) or "The kind of analysis."
+            setting["description"] = descriptions.get(key) or helps.get(key) or "The kind of analysis."
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "A config for `jaxbeb run`",

@@ -106,7 +106,8 @@ def _explained(model: Any, problem: Any, place: Place) -> str:
     path, message = tuple(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, ")
     if problem["type"] == "extra_forbidden":
         for key in path[:-1]:
-            model = model.model_fields[key].annotation
+            is_table = get_origin(model) is dict  # of named settings
+            model = get_args(model)[1] if is_table else model.model_fields[key].annotation
         message = "is not a setting" + did_you_mean(path[-1], list(model.model_fields))
     elif problem["type"] == "missing":
         message = "is required"

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from jaxbeb.config.base import Request, Seed, Settings, did_you_mean
-from jaxbeb.config.evidence import EvidenceSettings, Positive, Substitution
+from jaxbeb.config.evidence import EvidenceSettings, Positive, Substitution, SubstitutionOrText
 from jaxbeb.config.simulation import Replicates
 from jaxbeb.data.limits import MAX_CODONS, MAX_DATED_TIPS
 from jaxbeb.models.dated import DEMOGRAPHIC, PROPORTIONS, Clock, Coalescent
@@ -30,7 +30,7 @@ class DatedSimulation(Settings):
     sites: Annotated[int, Field(ge=1, le=3 * MAX_CODONS)] = 1000
     clock: Clock = "strict"
     coalescent: Coalescent = "constant"
-    substitution: Substitution = Field(default_factory=Substitution)
+    substitution: SubstitutionOrText = Field(default_factory=Substitution)
     parameters: dict[str, Value] = Field(default_factory=dict)
     skyline_sizes: Annotated[tuple[Positive, ...], Field(max_length=50)] = ()  # relative to pop_size, youngest first
     root_date: RootDate | None = None  # in place of pop_size, which is then chosen to reach it

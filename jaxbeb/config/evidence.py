@@ -113,6 +113,11 @@ class Substitution(Settings):
         return self.model + f"+G{self.gamma_categories}" * (self.gamma_categories > 1) + "+I" * self.invariant_sites
 
 
+SubstitutionOrText = Annotated[
+    Substitution, BeforeValidator(lambda given: given, json_schema_input_type=Substitution | str)
+]
+
+
 class ModelSettings(Settings):
     clock: Clock = "strict"
     coalescent: Coalescent = "constant"
@@ -135,7 +140,7 @@ class EvidenceSettings(Settings):
     coalescent: Annotated[tuple[Coalescent, ...], _listed] = ()
     use_dates: bool | Literal["both"] = True
     models: dict[str, ModelSettings] = Field(default_factory=dict, max_length=MAX_MODELS)
-    substitution: Substitution = Field(default_factory=Substitution)
+    substitution: SubstitutionOrText = Field(default_factory=Substitution)
     priors: DatedPriors = Field(default_factory=dict)
     skyline_groups: Annotated[int, Field(ge=2, le=50)] = 10
     estimators: Annotated[tuple[Estimator, ...], _listed] = ("hme", "shme", "aicm", "gss")
@@ -148,7 +153,7 @@ class EvidenceSettings(Settings):
     share_trees: bool = True
     batched: bool = False
 
-    @field_validator("use_dates", mode="before")
+    @field_validator("use_dates", mode="before", json_schema_input_type=bool | Literal["yes", "no", "both"])
     @classmethod
     def _yes_no_or_both(cls, given: Any) -> Any:
         if str(given).lower() not in ("true", "yes", "false", "no", "both"):

@@ -60,12 +60,12 @@ class _Model:
 
     def _left(self, progress: Progress, stage: str, shortfall: float) -> int:
         """The sweeps that the stage may still take: 0 once it is finished. It also saves and reports."""
-        budget, spent = self._settings.max_sweeps, sum(progress.sweeps.values())
+        budget = self._settings.max_sweeps
         left = max(budget - progress.sweeps[stage], 0) if shortfall > 1 else 0
         is_due = not left or time.monotonic() - self._saved[0] > _SECONDS_BETWEEN_SAVES
-        if self._store and is_due and spent != self._saved[1]:
+        if self._store and is_due and progress.extent != self._saved[1]:
             self._store.save(self.name, progress.as_arrays())
-            self._saved = time.monotonic(), spent
+            self._saved = time.monotonic(), progress.extent
         self.shares[stage] = max(self.shares[stage], 1 / max(shortfall, 1), 1 - left / budget)
         self._report()
         return left
@@ -104,6 +104,7 @@ class _Model:
     def estimate(self, earlier: Mapping[str, "Future[Finding]"], has_followers: bool) -> Finding:
         settings, stored = self._settings, self._store and self._store.load(self.name, Progress.from_arrays)
         progress = stored or posterior.warm_up(self.sampler, settings.runs, settings.max_sweeps)
+        self._saved = time.monotonic(), stored.extent if stored else 0
         found = Finding(self.sampler.problem, progress, anchor=self.name)
         if not progress.crossings:
             found.unmet = self._sample_posterior(progress)

@@ -37,6 +37,11 @@ class Progress:
     def runs(self) -> int:
         return len(self.chains.steps)
 
+    @property
+    def extent(self) -> int:
+        """It grows with every step."""
+        return sum(self.sweeps.values()) + len(self.crossings)
+
     def as_arrays(self) -> dict[str, Any]:
         arrays = {name: getattr(self, name) for name in ("thinning", "rung_samples", "rung_spacing", "rung_thinning")}
         parts = {"sweeps": self.sweeps, "samples": self.samples._asdict()}

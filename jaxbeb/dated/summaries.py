@@ -65,24 +65,38 @@ def _population(problem: Problem, states: State) -> PopulationCurve:
     return PopulationCurve(heights, np.median(sizes, 1), *highest_density(sizes))
 
 
+def _ancestor_heights(states: State, best: int) -> Floats:
+    """[2n - 1, trees]: in each tree, the height of the common ancestor of each of one tree's clades."""
+    trees, n_tips = np.arange(len(states.heights)), states.n_tips
+    ancestors = np.tile(np.arange(2 * n_tips - 1)[:, None], len(trees))
+    for node in n_tips + np.argsort(states.heights[best, n_tips:-1]):
+        first, second = ancestors[states.children[best, node]]
+        while (apart := first != second).any():
+            is_lower = states.heights[trees, first] <= states.heights[trees, second]
+            first = np.where(apart & is_lower, states.parents[trees, first], first)
+            second = np.where(apart & ~is_lower, states.parents[trees, second], second)
+        ancestors[node] = first
+    return states.heights[trees, ancestors]
+
+
 def summary_tree(problem: Problem, samples: State) -> tuple[SummaryTree, float]:
-    """The maximum clade credibility tree with median heights, and the most that two runs differ on any clade."""
+    """The maximum clade credibility tree, and the most that two runs differ on any clade's probability.
+
+    Heights are those of common ancestors (Heled and Bouckaert 2013), so that no branch is negative.
+    """
     states, runs = flattened(samples), len(samples.heights)
     keys = sampled_clades(states).keys
     index, counts = np.unique(keys, return_inverse=True, return_counts=True)[1:]
     index = index.reshape(keys.shape)
     by_run = np.array([np.bincount(own, minlength=len(counts)) for own in index.reshape(runs, -1)]) * runs / len(keys)
-    best, order = np.log(counts[index]).sum(1).argmax(), np.argsort(index.ravel(), kind="stable")
-    firsts = np.cumsum(counts) - counts
-    places = [order[firsts[clade] : firsts[clade] + counts[clade]] for clade in index[best]]
-    all_heights, all_rates = states.heights[:, :-1].ravel(), branch_rates(problem, states).ravel()
-    heights, rates = (np.array([np.median(values[own]) for own in places]) for values in (all_heights, all_rates))
-    lower, upper = np.array([highest_density(all_heights[own]) for own in places]).T
+    best = int(np.log(counts[index]).sum(1).argmax())
+    heights, rates = _ancestor_heights(states, best), np.bincount(index.ravel(), branch_rates(problem, states).ravel())
     parents = np.where(states.parents[best, :-1] == states.above_root, -1, states.parents[best, :-1])
-    for node in np.argsort(states.heights[best, :-1])[:-1]:  # medians of different samples can be out of order
-        heights[parents[node]] = max(heights[parents[node]], heights[node])
-    tree = SummaryTree(parents, heights, lower, upper, counts[index[best]] / len(keys), rates)
-    return tree, float(np.ptp(by_run, axis=0).max())
+    lower, upper = highest_density(heights)
+    support, rates = counts[index[best]] / len(keys), (rates / counts)[index[best]]
+    return SummaryTree(parents, np.median(heights, 1), lower, upper, support, rates), float(
+        np.ptp(by_run, axis=0).max()
+    )
 
 
 def model_evidence(

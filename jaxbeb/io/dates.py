@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -68,13 +69,18 @@ def _plain(name: str) -> str:
     return re.sub(r"[\s_]+", "_", name.strip("'").removeprefix(">"))
 
 
+def _words(cells: Sequence[str]) -> list[str]:
+    return [re.sub(r"\(.*|[^a-z]", "", cell.lower()) for cell in cells]
+
+
 def _columns(source: Source, rows: Rows, wanted: set[str]) -> tuple[int, int, bool]:
     """Those of the names and of the dates, and whether the dates are ages."""
-    (line, first), width = next(iter(rows.items())), max(map(len, rows.values()))
+    width = max(map(len, rows.values()))
     hits = [sum(_plain(row[k]) in wanted for row in rows.values() if k < len(row)) for k in range(min(width, 200))]
     of_names = int(np.argmax(hits))
-    is_heading = not (of_names < len(first) and _plain(first[of_names]) in wanted)
-    headings = [re.sub(r"\(.*|[^a-z]", "", cell.lower()) for cell in first] if is_heading else []
+    above = takewhile(lambda item: _plain("".join(item[1][of_names : of_names + 1])) not in wanted, rows.items())
+    line, first = next((item for item in above if set(_words(item[1])) & {*_DATE_HEADINGS, *_AGE_HEADINGS}), (0, []))
+    headings = _words(first)
     of_dates = next((headings.index(word) for word in _DATE_HEADINGS + _AGE_HEADINGS if word in headings), None)
     if of_dates is not None and headings[of_dates] == "year" and "month" in headings:
         raise source.error(
@@ -118,7 +124,8 @@ def dates_from_table(source: Source, names: Sequence[str], order: str) -> ReadDa
         assert entries
         if other := next((entry for entry in entries if entry.text != entries[0].text), None):
             raise source.error(
-                f"{name[:100]!r} has the date {other.text[:40]!r}, but {entries[0].text[:40]!r} on line {entries[0].line}.",
+                f"{name[:100]!r} has the date {other.text[:40]!r}, but {entries[0].text[:40]!r} on line "
+                f"{entries[0].line}.",
                 "Keep one.",
                 other.line,
             )

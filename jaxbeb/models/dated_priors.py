@@ -144,7 +144,8 @@ def _problem(parameter: str, prior: Prior) -> str | None:
     problems = {
         "is not a number": any(map(math.isnan, prior.values)),
         f"is improper, which {_UNDEFINED}": any(map(math.isinf, prior.values)) or (family, first) == ("loguniform", 0),
-        f"{_UNNORMALISED}; keep it above 0": parameter == "growth_rate" and family != "lognormal" and first < 0,
+        f"{_UNNORMALISED}; keep it above 0": parameter == "growth_rate"
+        and (family == "normal" or (family != "lognormal" and first < 0)),
         "needs numbers above 0": min(must_be_positive) <= 0 or (family != "lognormal" and first < 0),
         "needs lower below upper": is_range and first >= last,
         "is for proportions": family == "beta" and not is_proportion,

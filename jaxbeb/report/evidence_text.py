@@ -29,7 +29,8 @@ def _verdict(results: EvidenceResults) -> str:
     best = results.ranked()[0]
     caution = " Some targets were not met; see the notices." * any(one.unmet for one in results.evidence.values())
     if not results.bayes_factors:
-        return f"The log marginal likelihood of {best} is {_with_error(results.evidence[best].log_marginal_likelihood)}.{caution}"
+        alone = _with_error(results.evidence[best].log_marginal_likelihood)
+        return f"The log marginal likelihood of {best} is {alone}.{caution}"
     closest = results.bayes_factors[0]
     size, error = closest.log_bayes_factor or 0.0, math.inf if closest.se is None else closest.se
     factor = f"a log Bayes factor of {_with_error(Measured(closest.log_bayes_factor, closest.se))}"
@@ -76,7 +77,8 @@ def evidence_overview(results: EvidenceResults) -> Overview:
     dated = "" if results.dates is None else f", sampled from {results.dates.min():.7g} to {results.dates.max():.7g}"
     return Overview(
         "Model comparison",
-        f"{len(results.sequences):,} sequences of {results.sites:,} sites{dated}, under {results.substitution}. {_verdict(results)}",
+        f"{len(results.sequences):,} sequences of {results.sites:,} sites{dated}, under {results.substitution}. "
+        + _verdict(results),
         [
             Section(
                 "Models, by generalised stepping-stone",
@@ -157,8 +159,8 @@ def study_overview(results: EvidenceStudyResults) -> Overview:
     }
     return Overview(
         "Model comparison study",
-        f"{count} replicates of each scenario, with seed {results.settings['seed']}. A replicate is correct if the true "
-        "model has the higher estimate, or the lower AICM.",
+        f"{count} replicates of each scenario, with seed {results.settings['seed']}. A replicate is correct if the "
+        "true model has the higher estimate, or the lower AICM.",
         [
             Section(title, [("Scenario", *used), *((wording.short(name), *cells) for name, cells in rows.items())], 1)
             for title, rows in titles.items()

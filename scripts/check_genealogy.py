@@ -1,0 +1,60 @@
+"""Dated genealogies against msprime's (pip install msprime): python -m scripts.check_genealogy
+
+msprime has no expansion or logistic curve, so it is given each as 400 constant steps.
+"""
+
+import sys
+
+import msprime
+import numpy as np
+from scipy import stats
+
+from jaxbeb.dated.simulation import simulate_genealogy
+from jaxbeb.models.demography import Demography
+
+TIPS, COUNT = np.array([0, 0, 0, 1, 2.5, 2.5, 4, 7, 7, 11.0]), 2000
+SIZE, RATE, SHARE, T50 = 20.0, 0.15, 0.1, 6.0
+CURVES = {
+    "constant": None,
+    "exponential": None,
+    "expansion": lambda t: SIZE * (SHARE + (1 - SHARE) * np.exp(-RATE * t)),
+    "logistic": lambda t: SIZE / (1 + np.expm1(RATE * t) / np.expm1(RATE * T50)),
+}
+
+
+def features(parents, heights):
+    inner, cherries = np.sort(heights[len(TIPS) :]), np.bincount(parents[: len(TIPS)]) == 2
+    return (
+        inner[0],
+        inner[4],
+        inner[-1],
+        (heights[parents] - heights)[parents >= 0].sum(),
+        heights[parents[9]],
+        cherries.sum(),
+    )
+
+
+def peer(kind):
+    demography, samples = msprime.Demography(), [msprime.SampleSet(1, time=time, ploidy=1) for time in TIPS]
+    demography.add_population(initial_size=SIZE, growth_rate=RATE * (kind == "exponential"))
+    for start in np.arange(400) / 8 if CURVES[kind] else ():
+        demography.add_population_parameters_change(start, initial_size=CURVES[kind](start + 1 / 16))
+    for made in msprime.sim_ancestry(samples, demography=demography, ploidy=1, num_replicates=COUNT, random_seed=1):
+        yield features(made.first().parent_array[:-1], made.nodes_time)
+
+
+def main():
+    rng, least = np.random.default_rng(1), 1.0
+    print("p-values for the first, middle and root heights, the tree's length, the oldest tip's parent, and cherries")
+    for kind in CURVES:
+        ours = [
+            features(*simulate_genealogy(TIPS, kind, Demography(SIZE, RATE, SHARE, T50), rng)) for _ in range(COUNT)
+        ]
+        p_values = stats.ks_2samp(ours, list(peer(kind))).pvalue
+        print(kind, p_values.round(3))
+        least = min(least, p_values.min())
+    sys.exit(bool(least < 0.001))
+
+
+if __name__ == "__main__":
+    main()
