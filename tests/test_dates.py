@@ -51,6 +51,7 @@ def test_each_day_is_a_day_later(day):
         "taxon,date\nC 3,2003\nB,2002.5\nA_one,2001\nother,1066\nB,2002.5\n",
         "Date;Sample\n2001;A\n2002,5;B\n2003;C_3\n",
         'id\tin\tyear\tcollection_date\tnote\nA\tPeru\t0\t2001-01-01\nB\t\t0\t2002.5\t"x, y"\nC_3\tChad\t0\t2003\n',
+        "strain,age,submission_date,isolation_date\nA,34,2020,2001\nB,71,2020,2002.5\nC_3,8,2020,2003\n",
         "# my samples\nA 2001\n\nB   2002.5\nC_3 2003",
         "My samples\n\nname,date,place\nA,2001,x\nB,2002.5,y\nC_3,2003,z\n",
     ],
@@ -59,8 +60,9 @@ def test_tables_of_dates(text):
     assert table(text).dates.tolist() == [2001, 2002.5, 2003]
 
 
-def test_ages_run_backwards():
-    assert table("name,age\nA,0\nB,5000\nC_3,12000\n").dates.tolist() == [0, -5000, -12000]
+@pytest.mark.parametrize("heading", ["age", "cal BP", "date_BP", "years ago", "Date (years before present)", "calBP"])
+def test_ages_run_backwards(heading):
+    assert table(f"name,{heading}\nA,0\nB,5000\nC_3,12000\n").dates.tolist() == [0, -5000, -12000]
 
 
 def test_one_date_shows_the_order_of_the_others():
@@ -80,6 +82,12 @@ def test_one_date_shows_the_order_of_the_others():
         ("A,2001\nB,2002-02-30\nC_3,2003\n", "not on the calendar"),
         ("A,2001\nB,2002\nC_3,2003\nB,2004\n", "line 4: 'B' has the date '2004', but '2002' on line 2"),
         ("A,2001\nB,37438\nC_3,2003\n", "'B', '37438', is not a year"),
+        ("A,43891\nB,43950\nC_3,2020\n", "'43891', is not a year"),
+        ("A,2001\nB,98\nC_3,2003\n", "'B', '98', is not a year"),
+        ("A,98\nB,99\nC_3,02\n", "no year of four digits"),
+        ("A,2001-01-01\nB,-1\nC_3,1348\n", "'B', '-1', is not a year"),
+        ("A,200403\nB,200412\nC_3,200501\n", "a year and month"),
+        ("name,sex,age\nA,f,34\nB,m,71\nC_3,f,8\n", "headed date"),
         ("A,2001\nB,0\nC_3,2003\n", "'B', '0', is not a year"),
         ("A,2001\nB,2002,5\nC_3,2003\n", "line 2: should have two columns"),
         ("name,date\nA,2001\nB,2002,5\nC_3,2003\n", "line 3: has more cells"),
@@ -99,13 +107,37 @@ def test_any_table_gives_dates_or_a_message(text):
         assert "dates.tsv" in error.message
 
 
+def test_numbered_names_are_not_taken_for_row_numbers():
+    found = dates_from_table(source("row,name,date\n1,3,2004\n2,1,2005\n3,2,2006\n"), ("1", "2", "3"), "auto")
+    assert found.dates.tolist() == [2005, 2006, 2004]
+
+
+@pytest.mark.parametrize(
+    "text", ["12/03/2004", "12_03_2004", "12-MAR-2004", "12_March_2004", "2004-Mar-12", "2004-03-12T10:00"]
+)
+def test_no_day_is_lost_from_a_name(text):
+    assert dates_from_names(source(""), [f"s|{text}", "B.US.1998.1058"], True, "dmy").dates == pytest.approx(
+        [MARCH_12, 1998]
+    )
+
+
+def test_default_priors_take_their_unit_from_a_given_rate():
+    settings = EvidenceSettings.checked({"use_dates": False, "priors": {"clock_rate": 1e-7}})
+    priors = settings.priors_of(settings.named_models()["strict_exponential_no_dates"], 0.0)
+    assert (priors["pop_size"].typical, priors["growth_rate"].typical) == pytest.approx((3e5, 2e-5), rel=0.01)
+
+
 def test_dates_in_names():
     names = "A/Texas/77/2004|2004-03-12", "EBOV|KM034549|2004.25", "x_12-Mar-2004_y", "s1_2004_03_12", "HXB2.1983"
     assert dates_from_names(source(""), names[:4], True, "auto").dates == pytest.approx(
         [MARCH_12, 2004.25, MARCH_12, MARCH_12]
     )
     assert dates_from_names(source(""), names[4:], r"\.(\d+)$", "auto").dates == [1983]
-    for name, message in (("A/Texas/1999/2004", "could have the date 1999 or 2004"), ("D4Thai63", "has no date")):
+    for name, message in (
+        ("A/Texas/1999/2004", "could have the date 1999 or 2004"),
+        ("D4Thai63", "has no date"),
+        ("s_2004_03", "could have the date 2004 or 2004_03"),
+    ):
         with pytest.raises(InputError, match=f"'{name}' {message}"):
             dates_from_names(source(""), [name], True, "auto")
 

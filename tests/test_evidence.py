@@ -180,6 +180,15 @@ def test_bad_input_is_refused_before_anything_is_written(files, tmp_path, argume
     assert (done.exit_code, message in done.stderr, (tmp_path / "out").exists()) == (2, True, False)
 
 
+def test_priors_in_the_wrong_scale_are_pointed_out(files):
+    with pytest.raises(jaxbeb.InputError, match="shrinks the population"):
+        jaxbeb.evidence(*files, estimators="ss", priors={"growth_rate": "exponential(3)"})
+    found = jaxbeb.evidence(
+        *files, **QUICK, coalescent="constant", priors={"clock_rate": "lognormal(-14, 1)", "pop_size": 5}
+    )
+    assert any("outer 0.1% of its prior" in notice for notice in found.notices)
+
+
 def test_refusing_dates_loads_no_jax(files):
     code = f"import sys, jaxbeb\ntry: jaxbeb.evidence({str(files[0])!r}, dates_from_names=True)\n"
     assert python("-c", code + "except jaxbeb.InputError: print('jax' in sys.modules)").stdout == "False\n"

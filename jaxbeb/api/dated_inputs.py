@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxbeb.api.prior_checks import require_representable, unused_priors
 from jaxbeb.config.evidence import EvidenceRequest, EvidenceSettings
 from jaxbeb.data.dated import ANY_BASE, DatedAlignment, compressed
 from jaxbeb.data.limits import MAX_DATED_TIPS
-from jaxbeb.errors import InputError
 from jaxbeb.io.alignment import read_nucleotides
+from jaxbeb.io.date_table import listed
 from jaxbeb.io.dates import dates_from_names, dates_from_table
 from jaxbeb.io.text import read_source
 from jaxbeb.results.records import InputFile
@@ -44,22 +45,17 @@ def read_dated_inputs(request: EvidenceRequest) -> DatedInputs:
     if dates is not None and not np.ptp(dates) and "clock_rate" not in request.priors:
         notices.append("All the dates are equal, so the rate is fixed at 1 and time is in substitutions per site.")
     alignment = compressed(names, masks, dates, request.constant_sites)
-    if not alignment.allowed.min(0).any() and alignment.weights.sum() >= 30 and not any(request.constant_sites):
+    constant = alignment.weights @ alignment.allowed.min(0).any(0) / alignment.weights.sum()
+    if constant < 0.1 and alignment.weights.sum() >= 30 and request.constant_sites is None:
         raise sources["alignment"].error(
-            "every site varies, as in an alignment of SNPs. Rates and dates from it would be far off.",
-            "Give the counts of the constant sites that were left out, with --constant-sites A,C,G,T.",
+            f"{1 - constant:.0%} of the sites vary, as in an alignment of SNPs. Rates from one would be far off.",
+            "Count the constant sites that were left out, with --constant-sites A,C,G,T; if none were, give 0,0,0,0.",
         )
+    if empty := [name for name, row in zip(names, masks, strict=True) if (row == ANY_BASE).all()]:
+        notices.append(f"A sequence with no known base is placed by the prior alone: {listed(empty)}.")
+    require_representable(request, float(alignment.heights.max()))
     files = {role: InputFile(str(source.path), source.sha256) for role, source in sources.items()}
-    return DatedInputs(alignment, files, notices + _unused_priors(request))
-
-
-def _unused_priors(request: EvidenceRequest) -> list[str]:
-    models = request.named_models()
-    for name, model in models.items():
-        if stray := set(model.priors) - set(request.priors_of(model, 1.0)):
-            raise InputError(f"models.{name}.priors: this model has no {min(stray)}.", "Remove that prior.")
-    unused = set(request.priors).difference(*(request.priors_of(model, 1.0) for model in models.values()))
-    return [f"No model uses the prior of {', '.join(sorted(unused))}."] * bool(unused)
+    return DatedInputs(alignment, files, notices + unused_priors(request))
 
 
 def evidence_bytes(tips: int, patterns: int, settings: EvidenceSettings, chains_at_once: int) -> float:

@@ -11,6 +11,7 @@ import numpy as np
 
 from jaxbeb.api.dated_inputs import DatedInputs, evidence_bytes, read_dated_inputs
 from jaxbeb.api.output import Progress, begin_resumable, open_resumable_folder, save, silent, versions
+from jaxbeb.api.prior_checks import prior_conflicts
 from jaxbeb.config.evidence import EvidenceOptions, EvidenceRequest, EvidenceSettings, file_stem
 from jaxbeb.data.dated import DatedAlignment
 from jaxbeb.errors import InputError
@@ -63,7 +64,7 @@ def model_identity(settings: EvidenceSettings, span: float) -> dict[str, Any]:
     return {
         "models": {name: one.kind for name, one in models.items()},
         "priors": {name: settings.priors_of(one, span) for name, one in models.items()},
-        **settings.model_dump(mode="json", include={"substitution", "skyline_groups", "runs", "path_steps"}),
+        **settings.model_dump(mode="json", include={"substitution", "skyline_groups", "runs"}),
     }
 
 
@@ -102,6 +103,7 @@ def run_evidence(request: EvidenceRequest, progress: Progress = silent) -> Evide
             )
             for name in findings
         }
+    notices += prior_conflicts(models, request, float(alignment.heights.max()))
     for name, one in models.items():
         if one.unmet:
             notices.append(

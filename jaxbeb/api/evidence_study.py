@@ -3,9 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from jaxbeb.api.dated_inputs import evidence_bytes
 from jaxbeb.api.evidence import model_identity
 from jaxbeb.api.output import Progress, begin_resumable, open_resumable_folder, save, silent, versions
+from jaxbeb.api.prior_checks import require_representable
 from jaxbeb.api.replicates import gather_replicates
 from jaxbeb.config.dated_simulation import EvidenceStudyRequest
 from jaxbeb.results.checkpoints import Checkpoints
@@ -33,6 +36,8 @@ def check_evidence_study(request: EvidenceStudyRequest) -> _Checked:
     each = max(
         evidence_bytes(own.tips or len(own.tip_dates), own.sites, request.evidence, 1) for own in designs.values()
     )
+    for own in designs.values():
+        require_representable(request.evidence, float(np.ptp([*own.tip_dates, *(own.period or ())])))
     require_memory(each, "The study", "Use fewer tips or sites.")
     identity = {
         "seed": request.seed,

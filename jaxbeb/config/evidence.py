@@ -2,6 +2,7 @@
 
 import math
 import re
+import zlib
 from collections.abc import Mapping, Sequence
 from itertools import product
 from os import PathLike
@@ -130,7 +131,8 @@ class ModelSettings(Settings):
 
 
 def file_stem(model_name: str) -> str:
-    return "_".join(re.findall("[A-Za-z0-9]+", model_name))[:60] or "model"
+    mark = [] if model_name.isascii() else [f"{zlib.crc32(model_name.encode(errors='replace')):08x}"]
+    return "_".join([*re.findall("[A-Za-z0-9]+", model_name[:60]), *mark]) or "model"
 
 
 class EvidenceSettings(Settings):
@@ -186,7 +188,10 @@ class EvidenceSettings(Settings):
         """Of every parameter that the model has, in the order in which they are reported."""
         spread = next((name for given in (model.priors, self.priors) for name in SPREADS if name in given), SPREADS[0])
         names = "clock_rate", *[spread] * (model.clock == "ucld"), *self.substitution.parameters
-        given, defaults = self.priors | model.priors, default_priors(span)
+        given = self.priors | model.priors
+        defaults = default_priors(
+            span, read_prior("clock_rate", given["clock_rate"]) if "clock_rate" in given else None
+        )
         return {
             name: read_prior(name, given[name]) if name in given else defaults[name]
             for name in names + DEMOGRAPHIC[model.coalescent]
@@ -199,11 +204,14 @@ class EvidenceRequest(EvidenceSettings, Request):
     dates_from_names: bool | str = False  # or a regular expression that finds the date
     date_order: Literal["auto", "dmy", "mdy"] = "auto"
     use_ambiguities: bool = False
-    constant_sites: Annotated[
-        tuple[Annotated[int, Field(ge=0, le=10**10)], ...],
-        BeforeValidator(_words, json_schema_input_type=str | list[int]),
-        Field(min_length=4, max_length=4),
-    ] = (0, 0, 0, 0)
+    constant_sites: (
+        Annotated[
+            tuple[Annotated[int, Field(ge=0, le=10**10)], ...],
+            BeforeValidator(_words, json_schema_input_type=str | list[int]),
+            Field(min_length=4, max_length=4),
+        ]
+        | None
+    ) = None
     seed: Seed = 1
 
     @field_validator("dates_from_names")
@@ -214,7 +222,7 @@ class EvidenceRequest(EvidenceSettings, Request):
         try:
             if re.compile(str(given)).groups != 1:
                 raise re.error("it needs one pair of parentheses, around the date")
-        except re.error as error:
+        except (re.error, OverflowError, RecursionError) as error:
             raise ValueError(f"{given!r:.60} is not a regular expression for the date: {error}") from None
         return given
 

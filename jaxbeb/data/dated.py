@@ -30,12 +30,12 @@ class DatedAlignment:
 
 
 def compressed(
-    names: tuple[str, ...], masks: Integers, dates: Floats | None, constant_sites: tuple[int, ...] = (0, 0, 0, 0)
+    names: tuple[str, ...], masks: Integers, dates: Floats | None, constant_sites: tuple[int, ...] | None = None
 ) -> DatedAlignment:
     """From [sequences, sites] masks, and counts of further sites at which all have A, C, G or T."""
     columns = np.ascontiguousarray(np.vstack([masks.T, np.tile([[1], [2], [4], [8]], len(names))]), np.uint8)
     distinct, index = np.unique(columns.view(f"V{len(names)}").ravel(), return_inverse=True)
-    weights = np.bincount(index, np.append(np.ones(masks.shape[1]), constant_sites))
+    weights = np.bincount(index, np.append(np.ones(masks.shape[1]), constant_sites or (0, 0, 0, 0)))
     patterns = distinct.view(np.uint8).reshape(-1, len(names))
     kept = (weights > 0) & (patterns != ANY_BASE).any(1)
     return DatedAlignment(names, patterns[kept].T, weights[kept], dates)

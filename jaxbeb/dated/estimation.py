@@ -119,7 +119,7 @@ class _Model:
 
     def climb_ladder(self, found: Finding) -> None:
         progress, target = found.progress, self._settings.path_se
-        if not progress.rungs:
+        if len(progress.rung_spacing) != self._settings.path_steps + 1:
             ladder.descend(self.sampler, progress, self._settings.path_steps)
         while True:
             se = max(estimator(*ladder.rung_samples(progress)).se for estimator in (path_sampling, stepping_stone))

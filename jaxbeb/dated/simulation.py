@@ -126,6 +126,8 @@ def simulate_dated(settings: DatedSimulation, rng: np.random.Generator) -> Simul
             lambda size: coalescence_heights(tips, kind, demography(size[0]), waits)[0][-1:],
             np.array([dates.max() - root_date]),
         )
+        if not 1e-60 < size[0] < 1e60:
+            raise InputError(f"No population size puts the root at {root_date:.6g}.", "Change root_date or the growth.")
         values["pop_size"] = float(size[0])
     genealogy = parents, heights = simulate_genealogy(tips, kind, demography(values["pop_size"]), rng, waits)
     durations = heights[parents] - heights

@@ -25,7 +25,7 @@ _UNKNOWN = r"[x?]{1,2}|00"
 _PART = rf"(\d{{1,2}}|{_UNKNOWN})"
 _YEAR_FIRST = re.compile(rf"(\d{{4}})(?:[-/_]{_PART}(?:[-/_]{_PART})?|\.{_PART}\.{_PART}|)-?", re.I)
 _COMPACT = re.compile(r"(1[5-9]\d\d|2[01]\d\d)([01]\d)([0-3]\d)")
-_YEAR_LAST = re.compile(r"(?:(\d{1,2})[-/.] ?)?(\d{1,2})[-/.] ?(\d{4})")
+_YEAR_LAST = re.compile(r"(?:(\d{1,2})[-/._] ?)?(\d{1,2})[-/._] ?(\d{4})")
 _NUMBER = re.compile(r"[-+]?(?:\d+[.,]?\d*|\.\d+)(?:e[-+]?\d{1,2})?", re.I)
 _TIME_OF_DAY = re.compile(r"[T ]\d\d?:\d\d(?::\d\d(?:\.\d+)?)? ?(?:[AP]M|Z|UTC|[-+]\d\d:?\d\d)?$")
 

@@ -2,35 +2,35 @@
 
 import re
 from collections.abc import Sequence
-from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
 
 from jaxbeb.data.arrays import Floats
 from jaxbeb.io.calendar import Date, Order, order_shown, read_date
-from jaxbeb.io.table import Rows, read_rows
+from jaxbeb.io.date_table import Written, listed, written_in_table
 from jaxbeb.io.text import Source
 
-_DATE_HEADINGS = (
-    "date",
-    "collectiondate",
-    "samplingdate",
-    "sampledate",
-    "decimaldate",
-    "numdate",
-    "dates",
-    "year",
-    "time",
-)
-_AGE_HEADINGS = ("age", "height", "bp", "agebp", "yearsbp", "ybp", "yearsbeforepresent")
 _MISSING = ("", "na", "n/a", "nan", "none", "null", "missing", "unknown", "?", "-", "xxxx-xx-xx")
+_MISSING_CODES = (-1, -9, -99, -999, -9999, 999, 9999)
 _WRITE = "Write each as a decimal year (2004.2), or as 2004-03-12, 2004-03 or 2004-XX-XX."
 _YEAR = r"(?:1[5-9]|2[01])\d\d"
+_MONTH = (
+    "(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?|oct(?:ober)?"
+    "|nov(?:ember)?|dec(?:ember)?)"
+)
+_FORMS = (
+    rf"{_YEAR}([-_/.])(?:\d\d?|xx)\1(?:\d\d?|xx)(?:T\d\d:\d\d(?::\d\d)?Z?)?",
+    rf"\d\d?([-_/.])\d\d?\2{_YEAR}",
+    rf"\d\d?([-_ ]?){_MONTH}\3{_YEAR}",
+    rf"{_YEAR}([-_]){_MONTH}(?:\4\d\d?)?",
+    rf"(?:{_MONTH}|(?<![^|_ ])\d\d)-{_YEAR}",
+    rf"{_YEAR}(?:-(?:\d\d?|xx)|\.\d+|[01]\d[0-3]\d)",
+    rf"{_YEAR}(?P<doubtful>[_/]\d\d?)?",  # a month, or the number of a replicate
+)
+# In names that are parted by dots, as in B.US.1998.1058, the year stands alone.
 _IN_NAME = re.compile(
-    rf"(?<![A-Za-z0-9.])(?:{_YEAR}(?:([-_/.])(?:\d\d?|XX)\1(?:\d\d?|XX)|-(?:\d\d|XX)|\.\d+|[01]\d[0-3]\d)"
-    rf"|\d\d?([-.])\d\d?\2{_YEAR}|(?:\d\d?[-_]?)?(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)-{_YEAR}|{_YEAR})"
-    r"(?![A-Za-z0-9]|\.\d)"
+    rf"(?<![a-z0-9.])(?:{'|'.join(_FORMS)})(?![a-z0-9]|\.\d)|(?<=[a-z]\.){_YEAR}(?!\.\d\d?\.\d)(?=\.|$)", re.I
 )
 
 
@@ -39,14 +39,13 @@ class ReadDates(NamedTuple):
     notices: list[str]
 
 
-class _Written(NamedTuple):
-    name: str
-    text: str
-    line: int | None = None
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(repr(name[:80]) for name in names[:5]) + f" and {len(names) - 5:,} more" * (len(names) > 5)
+def _in_name(name: str) -> list[str]:
+    matches = list(_IN_NAME.finditer(name))
+    found = list(dict.fromkeys(match[0] for match in matches if not match["doubtful"]))
+    doubtful = [text for match in matches if match["doubtful"] for text in (match[0][:4], match[0])]
+    # A year that a fuller date repeats, as in A/Texas/2004|2004-03-12, is no rival to it.
+    fullest = [text for text in found if not any(text != other and text in other for other in found)]
+    return fullest if any(len(text) > 4 for text in fullest) else list(dict.fromkeys(fullest + doubtful))
 
 
 def dates_from_names(source: Source, names: Sequence[str], pattern: bool | str, order: str) -> ReadDates:
@@ -55,123 +54,65 @@ def dates_from_names(source: Source, names: Sequence[str], pattern: bool | str, 
         if isinstance(pattern, str):
             found = [match[1]] if (match := re.search(pattern, name)) and match[1] else []
         else:
-            found = list(dict.fromkeys(match[0] for match in _IN_NAME.finditer(name)))
-            # A year that a fuller date repeats, as in A/Texas/2004|2004-03-12, is no rival to it.
-            found = [text for text in found if not any(text != other and text in other for other in found)]
+            found = _in_name(name)
         if len(found) != 1:
             problem = f"could have the date {' or '.join(found)}" if found else "has no date"
             raise source.error(f"the name {name[:100]!r} {problem}.", hint)
-        written.append(_Written(name, found[0]))
-    return _converted(source, written, order)
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[\s_]+", "_", name.strip("'").removeprefix(">"))
-
-
-def _words(cells: Sequence[str]) -> list[str]:
-    return [re.sub(r"\(.*|[^a-z]", "", cell.lower()) for cell in cells]
-
-
-def _columns(source: Source, rows: Rows, wanted: set[str]) -> tuple[int, int, bool]:
-    """Those of the names and of the dates, and whether the dates are ages."""
-    width = max(map(len, rows.values()))
-    hits = [sum(_plain(row[k]) in wanted for row in rows.values() if k < len(row)) for k in range(min(width, 200))]
-    of_names = int(np.argmax(hits))
-    above = takewhile(lambda item: _plain("".join(item[1][of_names : of_names + 1])) not in wanted, rows.items())
-    line, first = next((item for item in above if set(_words(item[1])) & {*_DATE_HEADINGS, *_AGE_HEADINGS}), (0, []))
-    headings = _words(first)
-    of_dates = next((headings.index(word) for word in _DATE_HEADINGS + _AGE_HEADINGS if word in headings), None)
-    if of_dates is not None and headings[of_dates] == "year" and "month" in headings:
-        raise source.error(
-            "has the year and the month in separate columns.", "Join them in a column headed date.", line
-        )
-    if of_dates is None and width != 2:
-        raise source.error(
-            "should have two columns, a name and a date, or else a column that is headed date.",
-            "Part the columns with tabs or commas.",
-            next(number for number, row in rows.items() if len(row) == width),
-        )
-    if of_dates is not None and (longer := [number for number, row in rows.items() if len(row) > len(first)]):
-        raise source.error(
-            "has more cells than the heading.", "Quote any name or date that holds the separator.", longer[0]
-        )
-    of_dates = 1 - of_names if of_dates is None else of_dates
-    is_age = of_dates < len(headings) and (
-        headings[of_dates] in _AGE_HEADINGS or "bp" in re.split("[^a-z]", first[of_dates].lower())
-    )
-    return of_names, of_dates, is_age
+        written.append(Written(name, found[0]))
+    dates, notices = _converted(source, written, order)
+    example = f"Dates were read from the names, as {written[0].text} from {names[0][:100]!r}; see tip_dates.tsv."
+    return ReadDates(dates, [example, *notices])
 
 
 def dates_from_table(source: Source, names: Sequence[str], order: str) -> ReadDates:
-    """A FASTA name may be listed by its first word. Rows for other sequences are passed over."""
-    if not (rows := read_rows(source, "date")):
-        raise source.error("has no rows.", "List each sequence's name and date.")
-    of_names, of_dates, is_age = _columns(
-        source, rows, {_plain(own) for name in names for own in (name, name.split()[0])}
-    )
-    exact: dict[str, list[_Written]] = {}
-    loose: dict[str, list[_Written]] = {}
-    for line, row in rows.items():
-        name, text = (row[column] if column < len(row) else "" for column in (of_names, of_dates))
-        for listed, key in ((exact, name), (loose, _plain(name))):
-            listed.setdefault(key, []).append(_Written(name, text, line))
-    found = {name: exact.get(name) or loose.get(_plain(name)) or loose.get(_plain(name.split()[0])) for name in names}
-    if absent := [name for name, entries in found.items() if not entries]:
-        raise source.error(f"has no date for {_listed(absent)}.", "Add a row for each, named as in the alignment.")
-    written = []
-    for name, entries in found.items():
-        assert entries
-        if other := next((entry for entry in entries if entry.text != entries[0].text), None):
-            raise source.error(
-                f"{name[:100]!r} has the date {other.text[:40]!r}, but {entries[0].text[:40]!r} on line "
-                f"{entries[0].line}.",
-                "Keep one.",
-                other.line,
-            )
-        written.append(entries[0]._replace(name=name))
-    dates, notices = _converted(source, written, order, is_age)
-    return (
-        ReadDates(-dates, ["The table gives ages, so dates are counted back from 0."])
-        if is_age
-        else ReadDates(dates, notices)
-    )
+    written, is_age, notices = written_in_table(source, names)
+    dates, more = _converted(source, written, order, is_age)
+    return ReadDates(0.0 - dates if is_age else dates, notices + more)
 
 
-def _converted(source: Source, written: Sequence[_Written], order: str, is_age: bool = False) -> ReadDates:
+def _refusal(source: Source, entry: Written, problem: object) -> Exception:
+    return source.error(f"the date of {entry.name[:100]!r}, {entry.text[:40]!r}, {problem}.", _WRITE, entry.line)
+
+
+def _order(source: Source, written: Sequence[Written], given: str) -> Order | None:
     shown = {own: entry for entry in written if (own := order_shown(entry.text))}
     if len(shown) > 1:
         first, second = shown["dmy"], shown["mdy"]
         problem = f"{first.name!r} has the day first ({first.text}), but {second.name!r} the month ({second.text})."
         raise source.error(problem, _WRITE, second.line)
-    used: Order | None = "dmy" if order == "dmy" else "mdy" if order == "mdy" else next(iter(shown), None)
-    dates: list[Date] = []
-    for name, text, line in written:
-        if text.lower() in _MISSING:
-            raise source.error(f"{name[:100]!r} has no date.", "Give it one, or remove the sequence.", line)
-        try:
-            dates.append(read_date(text, used))
-        except ValueError as error:
-            raise source.error(f"the date of {name[:100]!r}, {text[:40]!r}, {error}.", _WRITE, line) from None
+    return "dmy" if given == "dmy" else "mdy" if given == "mdy" else next(iter(shown), None)
+
+
+def _refuse_strays(source: Source, written: Sequence[Written], dates: Sequence[Date]) -> None:
+    """Among recent years: two-digit ones, codes for a missing date, and a spreadsheet's counts of days."""
     values = np.array([date.value for date in dates])
-    # Such as 0 or 9999 for a missing date, or a spreadsheet's count of days.
-    is_year, is_stray = (values > 1500) & (values < 2200), (values == 0) | (values > 2200)
-    if (
-        not is_age
-        and is_stray.any()
-        and (is_year | is_stray).all()
-        and 2 * is_year.sum() > len(values)
-        and np.ptp(values[is_year]) < 200
-    ):
-        name, text, line = written[int(is_stray.argmax())]
-        raise source.error(
-            f"the date of {name[:100]!r}, {text[:40]!r}, is not a year, as the others are.", _WRITE, line
-        )
+    is_recent, is_calendar = (values > 1850) & (values < 2100), np.array([date.kind != "number" for date in dates])
+    is_stray = ((values >= 0) & (values < 100)) | np.isin(values, _MISSING_CODES) | (values > 10_000)
+    is_stray |= (is_calendar & (values < 1000)) | (is_calendar.any() & (values > 2200))
+    if is_stray.any() and is_recent.any() and (is_calendar.any() or (is_recent | is_stray).all()):
+        raise _refusal(source, written[int(is_stray.argmax())], "is not a year, as others are")
+    if short := next((entry for entry in written if re.fullmatch(r"0\d", entry.text)), None):
+        raise _refusal(source, short, "has no year of four digits")
+    if all(re.fullmatch(rf"{_YEAR}(0[1-9]|1[0-2])", entry.text) for entry in written):
+        raise _refusal(source, written[0], "could be a number, or a year and month")
+
+
+def _converted(source: Source, written: Sequence[Written], order: str, is_age: bool = False) -> ReadDates:
+    used, dates = _order(source, written, order), []
+    for entry in written:
+        if entry.text.lower() in _MISSING:
+            raise source.error(f"{entry.name[:100]!r} has no date.", "Give it one, or remove the sequence.", entry.line)
+        try:
+            dates.append(read_date(entry.text, used))
+        except ValueError as error:
+            raise _refusal(source, entry, error) from None
+        if is_age and dates[-1].kind != "number":
+            raise _refusal(source, entry, "is on the calendar, but the heading says that these are ages")
+    if not is_age:
+        _refuse_strays(source, written, dates)
     partial = [entry.name for entry, date in zip(written, dates, strict=True) if date.kind == "partial"]
     bare = [entry.name for entry in written if re.fullmatch(_YEAR, entry.text)]
-    notices = [f"A partial date was taken at the middle of its month or year: {_listed(partial)}."] * bool(partial)
+    notices = [f"A partial date was taken at the middle of its month or year: {listed(partial)}."] * bool(partial)
     if bare and any(date.kind != "number" for date in dates):
-        notices.append(
-            f"As in BEAST, a bare year means its first day; write 2004-XX-XX for its middle: {_listed(bare)}."
-        )
-    return ReadDates(values, notices)
+        notices.append(f"As in BEAST, a bare year means its first day; 2004-XX-XX is its middle: {listed(bare)}.")
+    return ReadDates(np.array([date.value for date in dates]), notices)

@@ -5,6 +5,9 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from jaxbeb.data.arrays import Floats
 from jaxbeb.models.dated import GTR_RATES, PROPORTIONS
 
 FAMILIES = {
@@ -69,6 +72,18 @@ class Prior(NamedTuple):
             case "beta":
                 return first / (first + last)
         return first
+
+    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+        first, last = self.values[0], self.values[-1]
+        match self.family:
+            case "normal":
+                values = rng.normal(first, last, 4 * count)
+                return values[values > 0][:count]
+            case "loguniform":
+                return np.exp(rng.uniform(math.log(first), math.log(last), count))
+            case "fixed":
+                return np.full(count, first)
+        return getattr(rng, self.family)(*self.values, size=count)
 
     def terms(self) -> Terms:
         first, last, root_two_pi = self.values[0], self.values[-1], math.sqrt(2 * math.pi)
@@ -148,6 +163,11 @@ def _problem(parameter: str, prior: Prior) -> str | None:
         and (family == "normal" or (family != "lognormal" and first < 0)),
         "needs numbers above 0": min(must_be_positive) <= 0 or (family != "lognormal" and first < 0),
         "needs lower below upper": is_range and first >= last,
+        "is too narrow; give one number to fix the parameter": (family == "normal" and first > 1e5 * last)
+        or (family in ("gamma", "beta") and max(first, last * (family == "beta")) > 1e10),
+        "is too large for the spread of rates; keep it below 5": parameter == "ucld_sigma"
+        and family == "fixed"
+        and first > 5,
         "is for proportions": family == "beta" and not is_proportion,
         "does not lie between 0 and 1; use a beta or a uniform": is_proportion
         and family != "beta"
@@ -157,12 +177,13 @@ def _problem(parameter: str, prior: Prior) -> str | None:
     return next((problem for problem, applies in problems.items() if applies), None)
 
 
-def default_priors(span: float) -> dict[str, Prior]:
+def default_priors(span: float, rate: Prior | None = None) -> dict[str, Prior]:
     """Weakly informative, on the scale of `span`, the time between the first and last samples.
 
-    The model conditions on the dates, so this uses no data twice. With no span, time is in substitutions per site.
+    The model conditions on the dates, so this uses no data twice. With no span, the unit of time is that of the
+    given `rate`, or else substitutions per site.
     """
-    unit = span or 0.01
+    unit = span or 0.01 / (rate.typical if rate else 1.0)
 
     def around(median: float, sigma: float) -> Prior:
         return Prior("lognormal", (round(math.log(median), 2), sigma))

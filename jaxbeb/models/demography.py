@@ -6,7 +6,7 @@
 from typing import Any, NamedTuple
 
 # Past this intensity, rounding in the density's alternating sum would reach 0.01.
-_GREATEST_INTENSITY = 1e12
+GREATEST_INTENSITY = 1e12
 
 
 class Demography(NamedTuple):
@@ -49,4 +49,4 @@ def log_coalescent(xp: Any, kind: str, own: Demography, heights: Any, lineages: 
     is_node = xp.arange(heights.shape[-1]) > heights.shape[-1] // 2
     log_size, intensity = curve(xp, kind, own, heights)
     terms = xp.where(is_node, intensity * (1 - lineages) - log_size, intensity * lineages)
-    return xp.where(intensity < _GREATEST_INTENSITY, terms, -xp.inf).sum(-1)
+    return xp.where(intensity < GREATEST_INTENSITY, terms, -xp.inf).sum(-1)

@@ -56,6 +56,10 @@ def population(results: EvidenceResults) -> Table:
     )
 
 
+def tip_dates(results: EvidenceResults) -> Table:
+    return Table(("name", "date"), () if results.dates is None else zip(results.sequences, results.dates, strict=True))
+
+
 def true_parameters(results: DatedSimulationResults) -> Table:
     return Table(("parameter", "value"), results.parameters.items())
 

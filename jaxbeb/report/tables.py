@@ -306,6 +306,7 @@ TABLES: dict[str, dict[str, Callable[[Any], Table]]] = {
         "estimators": evidence_tables.estimators,
         "parameters": evidence_tables.parameters,
         "population": evidence_tables.population,
+        "tip_dates": evidence_tables.tip_dates,
     },
     "simulate_dated": {"true_parameters": evidence_tables.true_parameters},
     "evidence_study": {

@@ -90,6 +90,9 @@ class ChainStore(Resumable):
     def __init__(self, out: Path, settings: Mapping[str, Any]) -> None:
         super().__init__(out / "checkpoints", "comparison", settings)
 
+    def can_resume(self) -> bool:
+        return any(self._folder.glob(f"*{_CHAINS}")) and super().can_resume()
+
     def start_afresh(self) -> None:
         self._discard(f"*{_CHAINS}")
 
