@@ -17,12 +17,13 @@ from jaxbeb.dated.sampler import Chains, Sampler
 from jaxbeb.dated.state import State, flattened, picked
 from jaxbeb.dated.working import Working
 from jaxbeb.dated.working_fit import Fitted, fit_working
-from jaxbeb.inference.evidence import Estimate, bridge
+from jaxbeb.inference.evidence import Estimate, bridge, overlap
 
 # Gaps between the median log weights of the two directions, which equal their variance.
 _GAP_WITHOUT_STONES = 14.0
 _BEST_GAP = 4.0
-_STONES_PER_GAP = 1.2
+_STONES_PER_GAP = 1.0
+_LEAST_OVERLAP = 0.15
 _FEWEST_PATHS = 16  # for each run and direction
 _SAMPLES_BETWEEN_PATHS = 4
 _MOST_SWEEPS_AT_ONCE = 16_384
@@ -82,14 +83,18 @@ def _fitted(sampler: Sampler, samples: State) -> Fitted:
     return fit_working(sampler.problem, flattened(picked(samples, np.s_[:, ::stride])))
 
 
-def _next_stones(last: Crossings) -> int:
+def _next_stones(progress: Progress) -> int:
+    """More stones close the gap between the two directions. But where some paths get stuck, however slowly they go,
+    it never closes, and then it is enough that the rest overlap."""
+    last = progress.crossings[-1]
     sides = [side[np.isfinite(side)] for side in (last.backward, last.forward)]
     if not all(map(len, sides)):
         return last.stones
     gap = float(np.median(sides[0]) - np.median(sides[1]))
     if not last.stones:
         return math.ceil(_STONES_PER_GAP * gap) if gap > _GAP_WITHOUT_STONES else 0
-    return math.ceil(last.stones * min(gap / _BEST_GAP, 4)) if gap > 1.8 * _BEST_GAP else last.stones
+    is_enough = overlap(np.concatenate(sides), estimate(progress).value) > _LEAST_OVERLAP
+    return last.stones if is_enough else math.ceil(last.stones * np.clip(gap / _BEST_GAP, 1, 4))
 
 
 def cross_once(sampler: Sampler, progress: Progress, shortfall: float, sweeps_left: int, most_kept: int) -> None:
@@ -100,7 +105,7 @@ def cross_once(sampler: Sampler, progress: Progress, shortfall: float, sweeps_le
         fitted = _fitted(sampler, picked(samples, np.s_[:, : held // 2]))
         return _cross(sampler, progress, fitted, picked(samples, np.s_[:, held // 2 :]), 0)
     fitted, fewest = _fitted(sampler, samples), max(_FEWEST_PATHS, sampler.lanes // progress.runs)
-    stones = min(_next_stones(progress.crossings[-1]), sweeps_left // (2 * _FEWEST_PATHS * progress.runs))
+    stones = min(_next_stones(progress), sweeps_left // (2 * _FEWEST_PATHS * progress.runs))
     so_far = sum(own.forward.shape[1] for own in progress.crossings if bool(own.stones) == bool(stones))
     spacing = _SAMPLES_BETWEEN_PATHS if stones else 1
     sweeps_each = progress.runs * (2 * stones + spacing * progress.thinning)

@@ -22,7 +22,7 @@ from jaxbeb.dated.state import (
 )
 from jaxbeb.dated.tree_moves import TREE_MOVES
 
-_TREE_WEIGHTS = {"strict": (6, 2, 2, 0), "relaxed": (5, 1.5, 1.5, 3)}  # in the order of TREE_MOVES
+_TREE_WEIGHTS = {"strict": (6, 2, 2, 0), "relaxed": (5, 1.5, 1, 3.5)}  # in the order of TREE_MOVES
 _ACCEPTANCE = 0.3
 _CHEAP_REPEATS = 4  # of the demographic moves, which need no likelihood
 

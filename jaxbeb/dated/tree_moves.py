@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxbeb.dated.clocks import pinned_share
 from jaxbeb.dated.state import RATE, State
@@ -19,7 +20,7 @@ from jaxbeb.engine.loops import at, take
 TREE_MOVES = ("leap", "slide", "regraft", "branch rate")
 LEAP, SLIDE, REGRAFT, BRANCH_RATE = range(len(TREE_MOVES))
 MOST_FORKS = 24
-N_DRAWS = 4
+N_DRAWS = 7
 _LOG_SPREAD = 0.6  # of step sizes, since one tree has branches of every length
 
 
@@ -68,10 +69,21 @@ def _walked(pruned: State, start: _Walk, turns: jax.Array, keeps_height: jax.Arr
     return until_done(lambda walk: ~walk.is_done, step, start)
 
 
+def _redrawn(rates: jax.Array, sigma: Any, share: jax.Array, draws: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The node's three rates, the second given twice, with a share of each one's variance drawn afresh.
+
+    The step keeps a normal law like the prior (Cotter et al. 2013), so a loosely held rate is renewed whole.
+    """
+    noise = np.sqrt(2) * jax.lax.erf_inv(2 * jnp.stack([draws[0], draws[1], draws[1], draws[2]]) - 1)
+    old, share = rates / sigma + sigma / 2, jnp.minimum(share, 1)
+    new = jnp.sqrt(1 - share) * old + jnp.sqrt(share) * noise
+    return sigma * (new - sigma / 2), ((new**2 - old**2) * np.array([0.5, 0.25, 0.25, 0.5])).sum()
+
+
 def propose(
     state: State, node: Any, corner: Any, move: Any, step: Any, sigma: Any, sites: Any, draws: jax.Array
 ) -> Proposal:
-    """`corner` picks the child that goes with the node (1 is either), or the branch whose rate changes.
+    """`corner` picks the child that goes with the node (1 is either).
 
     `sites` is how many the target's likelihood is worth, or 0 under a strict clock.
     """
@@ -111,12 +123,14 @@ def propose(
     before, after = durations_of(state, sources), durations_of(moved, touched)
     pinned = pinned_share(sigma, sites * jnp.exp(state.scalars[RATE]) * jnp.sqrt(before * after))
     rates = take(state.log_rates, sources) + jnp.where(pinned > 0, pinned * jnp.log(before / after), 0.0)
-    is_changed = (move == BRANCH_RATE) & (touched == jnp.where(corner == 1, node, carried))
-    rates += jnp.where(is_changed, jnp.where(rises, size, -size) * sigma * jnp.sqrt(1 - pinned), 0.0)
+    redrawn, log_rate_hastings = _redrawn(rates, sigma, size**2 * (1 - pinned), draws[4:])
+    rates = jnp.where(move == BRANCH_RATE, redrawn, rates)
     log_rates = state.log_rates
     for branch, rate in zip(touched, rates, strict=True):
         log_rates = put(log_rates, branch, rate)
 
     back = jitter + jnp.log(leap_unit(state) / leap_unit(moved)) / _LOG_SPREAD
-    log_hastings = jnp.where(leaps, log_logistic(back) - log_logistic(jitter), 0.0)
+    log_hastings = jnp.where(
+        leaps, log_logistic(back) - log_logistic(jitter), jnp.where(move == BRANCH_RATE, log_rate_hastings, 0.0)
+    )
     return Proposal(moved._replace(log_rates=log_rates), walk.forks, walk.n_forks, log_hastings, is_valid)

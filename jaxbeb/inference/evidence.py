@@ -82,6 +82,11 @@ def stepping_stone(powers: Floats, log_likelihoods: Floats) -> Estimate:
     return Estimate(*np.sum(stones, 0).tolist())
 
 
+def overlap(log_weights: Floats, value: float) -> float:
+    """What each path is worth to a bridge whose answer is `value`: 1 at best."""
+    return float(4 * np.mean(expit(log_weights - value) * expit(value - log_weights)))
+
+
 def bridge(forward: Sequence[Floats], backward: Sequence[Floats]) -> Estimate:
     """log Z1 / Z0 by Bennett's (1976) acceptance ratio, the optimal bridge of Meng and Wong (1996).
 
