@@ -83,6 +83,7 @@ def test_one_date_shows_the_order_of_the_others():
         ("A,2001\nB,2002\nC_3,2003\nB,2004\n", "line 4: 'B' has the date '2004', but '2002' on line 2"),
         ("A,2001\nB,37438\nC_3,2003\n", "'B', '37438', is not a year"),
         ("A,43891\nB,43950\nC_3,2020\n", "'43891', is not a year"),
+        ("A,36964\nB,37565\nC_3,37823\n", "serial number"),
         ("A,2001\nB,98\nC_3,2003\n", "'B', '98', is not a year"),
         ("A,98\nB,99\nC_3,02\n", "no year of four digits"),
         ("A,2001-01-01\nB,-1\nC_3,1348\n", "'B', '-1', is not a year"),

@@ -107,8 +107,8 @@ class Sampler:
 
     def evaluate(self, states: State, working: Working | None = None) -> Samples:
         """[count] states with their log-likelihoods filled in, and their other densities."""
-        count, each = len(states.heights), -(-len(states.heights) // max(self.lanes, 1))
-        each = min(each, RECORDS)
+        count = len(states.heights)
+        each = min(-(-count // max(self.lanes, 1)), RECORDS)
         calls = -(-count // each)
         index = np.minimum(np.arange(calls)[:, None] * each + np.minimum(np.arange(RECORDS), each - 1), count - 1)
         steps = np.zeros((calls, len(self._schedules[0].tuned_as)))

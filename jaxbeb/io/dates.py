@@ -95,6 +95,9 @@ def _refuse_strays(source: Source, written: Sequence[Written], dates: Sequence[D
         raise _refusal(source, short, "has no year of four digits")
     if all(re.fullmatch(rf"{_YEAR}(0[1-9]|1[0-2])", entry.text) for entry in written):
         raise _refusal(source, written[0], "could be a number, or a year and month")
+    if ((values > 15_000) & (values < 60_000)).all():
+        problem = "looks like a spreadsheet's serial number; if you do count days, count from the first sample"
+        raise _refusal(source, written[0], problem)
 
 
 def _converted(source: Source, written: Sequence[Written], order: str, is_age: bool = False) -> ReadDates:
