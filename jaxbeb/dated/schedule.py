@@ -62,6 +62,11 @@ def _scalar_moves(problem: Problem) -> list[ScalarMove]:
     return moves
 
 
+def _skyline_repeats(problem: Problem) -> int:
+    """A group's end moves by a random walk, and has further to go on a larger tree."""
+    return min(2 + len(problem.tip_heights) // 6, 32)
+
+
 def _rows(problem: Problem, moves: list[ScalarMove]) -> list[int]:
     cheap = [index for index, move in enumerate(moves) if index and not move.needs_likelihood]
     costly = [index for index, move in enumerate(moves) if move.needs_likelihood]
@@ -69,7 +74,7 @@ def _rows(problem: Problem, moves: list[ScalarMove]) -> list[int]:
         cheap += cheap[-1:] * (problem.n_groups // 2)
     # The slowest directions are the spread of the rates, and the first move's: the ridge of rate against time.
     again = [costly[0], *(index for index in costly if moves[index].direction[SPREAD]), costly[0]]
-    return [*costly, *cheap * (2 if moves[-1].regroups else _CHEAP_REPEATS), *again]
+    return [*costly, *cheap * (_skyline_repeats(problem) if moves[-1].regroups else _CHEAP_REPEATS), *again]
 
 
 def schedule(problem: Problem, direction: int) -> Schedule:
@@ -90,7 +95,7 @@ def schedule(problem: Problem, direction: int) -> Schedule:
 
 def _capacity(problem: Problem) -> int:
     """Enough rows for any model, so that all share one program."""
-    return 48 + 4 * problem.n_groups
+    return 40 + _skyline_repeats(problem) * (3 * problem.n_groups // 2 + 3)
 
 
 def first_steps(problem: Problem) -> Floats:
