@@ -1,4 +1,4 @@
-"""Estimators of the marginal likelihood, each with a standard error by the delta method.
+"""Estimators of the marginal likelihood, each with a standard error.
 
 Samples are arrays of [runs, samples], and their autocorrelation is allowed for.
 """
@@ -14,6 +14,7 @@ from scipy.special import expit, logsumexp
 from jaxbeb.data.arrays import Floats
 from jaxbeb.inference.chains import variance_of_mean
 
+_JACKKNIFE_BLOCKS = 16
 _PRIOR_SHARE = 0.01  # of the stabilised harmonic mean's imagined mixture
 
 
@@ -35,9 +36,11 @@ def _log_mean(logs: Floats) -> Estimate:
 
 
 def harmonic_mean(log_likelihoods: Floats) -> Estimate:
-    """It is biased upwards, and its true variance is usually infinite; the error shows neither."""
-    inverse = _log_mean(-log_likelihoods)
-    return Estimate(-inverse.value, inverse.variance)
+    """It is biased upwards. A few samples decide it, which the delta method cannot see, hence the jackknife."""
+    blocks = np.array_split(log_likelihoods.ravel(), _JACKKNIFE_BLOCKS)
+    rests = (np.concatenate(blocks[:left_out] + blocks[left_out + 1 :]) for left_out in range(len(blocks)))
+    whole, *without = (math.log(own.size) - float(logsumexp(-own)) for own in (log_likelihoods, *rests))
+    return Estimate(whole, (len(blocks) - 1) * float(np.var(without)))
 
 
 def stabilised_harmonic_mean(log_likelihoods: Floats) -> Estimate:
