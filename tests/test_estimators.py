@@ -5,6 +5,7 @@ import pytest
 from scipy import signal, stats
 
 import jaxbeb
+from jaxbeb.dated import crossing
 from jaxbeb.inference import evidence
 from tests.reference import dated as twin
 
@@ -98,7 +99,8 @@ def quadrature(relative_rates=(1.0,), size=2.0, tips=(0, 1, 3)):
 @pytest.mark.parametrize("clock", ["strict", "uced", "ucld"])
 def test_three_tips_give_the_evidence_of_quadrature(three_tips, clock, monkeypatch):
     # Make the paths cross real stones, as on large trees.
-    monkeypatch.setattr("jaxbeb.dated.crossing._next_stones", lambda progress: 3)
+    cross = crossing._cross
+    monkeypatch.setattr(crossing, "_cross", lambda *arguments: cross(*arguments[:-1], 3))
     settings = {"estimators": "ps,ss", "path_steps": 12, "path_se": 0.04, "target_se": 0.025}
     (found,) = three_tips(clock=clock, coalescent="constant", **settings).evidence.values()
     middles = (np.arange(4) + 0.5) / 4
