@@ -8,7 +8,7 @@ from xml.sax.saxutils import quoteattr
 
 import numpy as np
 
-from scripts.benchmark import measure
+from scripts.timing import measure
 
 FLAGS = ["-overwrite", "-threads", "0", "-beagle_SSE", "-beagle_double", "-beagle_threading_off"]
 ONE_CORE = "-XX:+UseSerialGC -XX:ActiveProcessorCount=1 -Djava.awt.headless=true"

@@ -19,7 +19,7 @@ from jaxbeb.dated.simulation import simulate_dated
 from jaxbeb.inference.chains import mixing, variance_of_mean
 from jaxbeb.inference.evidence import stepping_stone
 from scripts import beast
-from scripts.benchmark import measure
+from scripts.timing import measure
 
 SETTINGS = {
     "substitution": {"model": "HKY", "gamma_categories": 4, "frequencies": [0.34, 0.18, 0.24, 0.24]},

@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from scripts.benchmark import measure
+from scripts.timing import measure
 
 JAXBEB = [sys.executable, "-m", "jaxbeb"]
 CLASSES = "0.6:0.1,0.35:1,0.05:3"
@@ -90,3 +90,4 @@ def main():
 
 if __name__ == "__main__":
     main()
+PARTS = {}

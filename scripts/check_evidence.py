@@ -14,7 +14,7 @@ import numpy as np
 
 from jaxbeb.inference.evidence import stepping_stone
 from scripts import beast
-from scripts.benchmark import measure
+from scripts.timing import measure
 
 
 def runs(reference, scratch, seeds, *changes):

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import jaxbeb
-from scripts.benchmark import measure
+from scripts.timing import measure
 
 ROOT = Path(__file__).resolve().parents[1]
 JAXBEB = [sys.executable, "-m", "jaxbeb"]

@@ -83,7 +83,7 @@ def test_three_changes_on_a_tiny_branch_keep_their_relative_accuracy():
 @pytest.mark.parametrize("shape", ["ladder", "star"])
 def test_likelihoods_far_below_the_smallest_double_are_rescaled(shape):
     rng = np.random.default_rng(0)
-    tree = random_tree(rng, 240, 900.0, ladder=True)
+    tree = random_tree(rng, 240, 900.0, "ladder")
     tree = Node(children=tree.tips()) if shape == "star" else tree
     sequences = {tip.name: "".join(rng.choice(twin.CODONS, 3)) for tip in tree.tips()}
     gene, classes = gene_of(tree, sequences), [(1.0, [0.5])]

@@ -18,7 +18,7 @@ from jaxbeb.data.alignment import UNKNOWN_CELL
 from jaxbeb.errors import InputError
 from jaxbeb.models.model import CodonModel
 from jaxbeb.results.records import BranchTests, ModelFit, RatioTest
-from jaxbeb.runtime.threads import in_background
+from jaxbeb.runtime.threads import concurrently, in_background
 
 Progress = Callable[[str, float], None]  # what is being done, and the share of the work that is finished
 
@@ -39,11 +39,14 @@ def analyse(gene: Gene, selection: Selection, request: FitRequest, progress: Pro
         progress(stage, next(stages) / total)
 
     optima = fitter.fit_all(models, lambda model: announce(f"Fitting {model.name}"))
-    fits = {}
-    for name, optimum in optima.items():
-        announce(f"Summarising {name}")
+    for optimum in optima.values():
         require_possible(optimum, request)
-        fits[name] = describe(fitter, optimum, request)
+
+    def summarise(name: str) -> ModelFit:
+        announce(f"Summarising {name}")
+        return describe(fitter.forked(fitter.labels), optima[name], request)
+
+    fits = dict(zip(optima, concurrently(summarise, optima), strict=True))
     tests, notices = ratio_tests_of(optima.keys(), optima)
     each_branch: list[BranchTests] = []
     if request.each_branch:

@@ -23,9 +23,10 @@ def describe(fitter: Fitter, optimum: Optimum, request: FitRequest, in_full: boo
     """Unless `in_full`, standard errors, intervals and site posteriors are left out."""
     objective, estimate, mixture = optimum.objective, optimum.estimate, optimum.mixture
     model, gene, se = objective.model, fitter.gene, request.se if in_full else "none"
-    parameters = parameter_estimates(optimum, se)
-    for name, interval in (omega_intervals(fitter, optimum) if se != "none" else {}).items():
-        parameters[name] = replace(parameters[name], interval=interval)
+    parameters, curvature = parameter_estimates(optimum, se)
+    if se != "none":
+        for name, interval in omega_intervals(fitter, replace(optimum, curvature=curvature)).items():
+            parameters[name] = replace(parameters[name], interval=interval)
     names = model.table(estimate.values, median_classes).names
     free_lengths = estimate.lengths[: objective.n_lengths]
     mean_omegas = mixture.mean_omegas[objective.likelihood.labels]
@@ -89,7 +90,7 @@ def within_prior(fitter: Fitter, optimum: Optimum) -> Optimum:
     if all(values[name] <= top for name, top in tops.items()):
         return optimum
     narrowed = {name: Omega(model.parameters[name].lower, top) for name, top in tops.items()}
-    return fitter.fit(replace(model, parameters={**model.parameters, **narrowed}), {}, optimum.estimate)
+    return fitter.fit(replace(model, parameters={**model.parameters, **narrowed}), {}, optimum)
 
 
 def ratio_tests_of(

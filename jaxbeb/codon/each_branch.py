@@ -25,7 +25,7 @@ def fit_each_branch(
     fitter.explorer()  # measured once, before the threads fork it
 
     def on_branch(branch: int) -> tuple[BranchTests, list[str]]:
-        own = fitter.relabelled((np.arange(count) == branch).astype(int))
+        own = fitter.forked((np.arange(count) == branch).astype(int))
         optima = own.fit_all(models, known=unlabelled)
         tests, notices = ratio_tests_of(labelled, optima)
         passed = [test for test in tests if test.p_value < SIGNIFICANCE]

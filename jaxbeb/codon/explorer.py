@@ -9,9 +9,10 @@ import numpy as np
 from jaxbeb.codon.lengths import rescaled, root_parts_labels, root_placements
 from jaxbeb.codon.mixture import MixtureLikelihood
 from jaxbeb.codon.objective import Estimate, Objective
-from jaxbeb.codon.optimum import Lift, Optimum, polish
+from jaxbeb.codon.optimum import TOLERANCE, Lift, Optimum, polish
 from jaxbeb.codon.search import Candidate, Search
 from jaxbeb.codon.surface import Centre, Surface
+from jaxbeb.inference.profile import ROUGHLY
 from jaxbeb.models.catalog import catalog
 from jaxbeb.models.model import CodonModel
 from jaxbeb.models.parameters import Values
@@ -38,19 +39,19 @@ class Explorer:
     def forked(self) -> Self:
         """A copy whose new surfaces are its own."""
         other = copy.copy(self)
-        other._surfaces = dict(self._surfaces)
+        other._surfaces, other._searched = dict(self._surfaces), dict(self._searched)
         return other
 
     def best_fit(
-        self, objective: Objective, fitted: Mapping[str, Optimum], base: Estimate, also: Sequence[Values]
+        self, objective: Objective, fitted: Mapping[str, Optimum], guide: Optimum, also: Sequence[Values]
     ) -> Optimum:
-        """Start from the nested models' optima and from `also`; `base` gives the rates and the tree's shape."""
+        """Start from the nested models' optima and from `also`; `guide` gives the rates and the tree's shape."""
         model, likelihood = objective.model, objective.likelihood
         surfaces, roughness = self._surfaces_of(likelihood), min(model.n_labels, 2)
         known, margin = [*self._known_points(model, fitted), *also], RIVAL_MARGIN * roughness
         found = [candidate for surface in surfaces for candidate in self._search(surface, model).candidates(known)]
         first, *others = sorted(found, key=lambda candidate: -candidate.lnL)
-        best = self._polished(objective, first, base)
+        best = self._polished(objective, first, guide)
         height = min(first.lnL, best.lnL)  # the surface may have flattered its favourite
         rivals = [other for other in others[: MAX_RIVALS * roughness] if other.lnL > height - margin]
         # M0's tree is too far from any mixture's to show a class that gains only a little.
@@ -60,24 +61,25 @@ class Explorer:
             if len(surfaces) == 1 and best.mixture.mean_omegas.max() < _LARGEST_MEAN:
                 self._surfaces[likelihood] = [surface]
         for rival in rivals:
-            best = best.or_better(self._polished(objective, rival, best.estimate, best.lnL))
+            best = best.or_better(self._polished(objective, rival, best, best.lnL))
         return best
 
     def held_rival(
-        self, objective: Objective, name: str, reached: Estimate, bound: float, floor: float
+        self, objective: Objective, name: str, end: Optimum, bound: float, floor: float
     ) -> Optimum | None:
         """A fit above `floor` with one parameter held at `bound`, or else as in `reached`, if the search sees one.
 
         `reached` is a fit at `floor` itself, and so shows where the surface puts that height.
         """
+        reached = end.estimate
         surface, known = self._surfaces_of(objective.likelihood)[0], self._known_points(objective.model, {})
         at_end, at_bound = (objective.holding(name, value) for value in (reached.values[name], bound))
         search = self._search(surface, at_end.model)
         level = search.summit_near(reached.values).value - RIVAL_MARGIN / 2
         beyond = self._search(surface, at_bound.model).candidates([*known, reached.values], thorough=False)[:1]
         trials = [(at_bound, candidate) for candidate in beyond if candidate.lnL > level]
-        trials += [(at_end, candidate) for candidate in search.rivals(reached.values, known, margin=0.0)[:1]]
-        fits = (self._polished(held, candidate, reached, floor) for held, candidate in trials)
+        trials += [(at_end, candidate) for candidate in search.rivals(reached.values, known, RIVAL_MARGIN / 2)[:1]]
+        fits = (self._polished(held, candidate, end, floor, ROUGHLY) for held, candidate in trials)
         return next((fit for fit in fits if fit.lnL > floor + 0.02), None)
 
     def _surfaces_of(self, likelihood: MixtureLikelihood) -> list[Surface]:
@@ -109,10 +111,10 @@ class Explorer:
         return Search(surface, model, self._free_lengths)
 
     def _polished(
-        self, objective: Objective, candidate: Candidate, base: Estimate, to_beat: float = -np.inf
+        self, objective: Objective, candidate: Candidate, guide: Optimum, to_beat: float = -np.inf, tolerance: float = TOLERANCE
     ) -> Optimum:
-        """`base` gives what the search held: the rates and, unless the root has a place, the tree's shape."""
-        likelihood, lengths = objective.likelihood, candidate.lengths
+        """`guide` gives what the search held: the rates and, unless the root has a place, the tree's shape."""
+        likelihood, lengths, base = objective.likelihood, candidate.lengths, guide.estimate
         if not root_parts_labels(likelihood):
             lengths = rescaled(base.lengths, likelihood.labels, like=lengths)
         return polish(
@@ -120,5 +122,7 @@ class Explorer:
             Estimate({**base.values, **candidate.values}, lengths),
             candidate.information,
             to_beat,
+            tolerance,
             lift=self._lift,
+            guide=guide,
         )

@@ -42,10 +42,11 @@ class Fitter:
             longest = float(gene.tree.lengths.max())
             self._ranges[LENGTH_SCALE] = Positive(1e-9 / longest, LONGEST_BRANCH / longest, typical=(0.5, 2))
 
-    def relabelled(self, labels: Integers) -> Self:
-        """A fitter for other foregrounds, which keeps all that does not depend on them."""
+    def forked(self, labels: Integers) -> Self:
+        """A fitter for another thread, and perhaps other foregrounds, which keeps all that does not depend on them."""
         other = copy.copy(self)
-        other.labels, other._likelihoods, other._explorer = labels, dict(self._likelihoods), self.explorer().forked()
+        other.labels, other._likelihoods = labels, dict(self._likelihoods)
+        other._explorer = self._explorer and self._explorer.forked()
         return other
 
     def likelihood(self, model: CodonModel) -> MixtureLikelihood:
@@ -103,15 +104,16 @@ class Fitter:
             fitted[model.name] = _in_order(self._at_least_nested(fitted[model.name], fitted))
         return {model.name: fitted[model.name] for model in models}
 
-    def fit(self, model: CodonModel, fitted: Fits, *near: Estimate) -> Optimum:
-        """`near` are points to start from besides those of the search."""
+    def fit(self, model: CodonModel, fitted: Fits, *near: Optimum) -> Optimum:
+        """`near` are fits to start from, besides the points of the search."""
         best = self.one_ratio()
         if model is not self._base:
             objective = self.objective(model)
-            starts = [*near, *(embedded(model, fitted[n.name].estimate, n) for n in model.nested if n.name in fitted)]
-            base = starts[0] if near else starts[-1] if starts else embedded(model, best.estimate)
+            nested = [embedded(model, fitted[n.name].estimate, n) for n in model.nested if n.name in fitted]
+            base = near[0].estimate if near else nested[-1] if nested else embedded(model, best.estimate)
             if model.is_mixture and len(model.space):
-                best = self.explorer().best_fit(objective, fitted, base, [start.values for start in near])
+                guide = near[0] if near else max([best, *_alike(model, fitted)], key=lambda fit: fit.lnL)
+                best = self.explorer().best_fit(objective, fitted, guide, [fit.estimate.values for fit in near])
             else:
                 best = self._climb(objective, base)
             if model.starts:
@@ -155,6 +157,12 @@ class Fitter:
         first = polish(objective, starts[0], lift=self._lift)
         others = side_by_side(partial(polish, objective, to_beat=first.lnL, lift=self._lift), starts[1:])
         return reduce(Optimum.or_better, others, first)
+
+
+def _alike(model: CodonModel, fitted: Fits) -> list[Optimum]:
+    """The fits whose rates and lengths should be close to this model's."""
+    nested = {one.name for one in model.nested}
+    return [fit for name, fit in fitted.items() if name in nested or fit.objective.model.n_labels == 1]
 
 
 def simplest_first(models: Sequence[CodonModel]) -> list[CodonModel]:

@@ -6,7 +6,7 @@ from itertools import product
 from jaxbeb.codon.fitting import Fitter
 from jaxbeb.codon.optimum import Optimum, evaluate, polish
 from jaxbeb.inference.ascent import Summit
-from jaxbeb.inference.profile import DEVIATIONS, interval_end
+from jaxbeb.inference.profile import DEVIATIONS, ROUGHLY, interval_end
 from jaxbeb.results.records import Interval
 from jaxbeb.runtime.threads import concurrently
 
@@ -26,20 +26,21 @@ def _end(fitter: Fitter, optimum: Optimum, name: str, side: int) -> float:
     kind, axis = objective.space.free[name], list(objective.space.free).index(name)
     bound, floor = float(kind.upper if side > 0 else kind.lower), optimum.lnL - DEVIATIONS**2 / 2
     start = Summit(optimum.point, optimum.lnL, True, optimum.gradient, optimum.curvature)
+    evaluator = partial(evaluate, objective, guide=optimum)
     for _ in range(5):
-        end = interval_end(partial(evaluate, objective), start, optimum.lnL, objective.upper, axis, side)
-        reached, rival = objective.estimate(end.point), None
+        end = Optimum(objective, *interval_end(evaluator, start, optimum.lnL, objective.upper, axis, side))
+        rival = None
         # The profile was followed along one ridge; another may run on further. But classes that can trade places
         # would make every omega's interval cover all the others.
-        if reached.values[name] == bound or model.interchangeable:
+        if end.estimate.values[name] == bound or model.interchangeable:
             break
         if model.is_mixture and len(model.space) > 1:
-            rival = fitter.explorer().held_rival(objective, name, reached, bound, floor)
+            rival = fitter.explorer().held_rival(objective, name, end, bound, floor)
         elif abs(end.point[axis] - kind.coordinate(bound)) < 0.5:
-            rival = polish(objective.holding(name, bound), optimum.estimate, to_beat=floor)
+            rival = polish(objective.holding(name, bound), optimum.estimate, None, floor, ROUGHLY, guide=optimum)
         if not rival or rival.lnL < floor:
             break
         point = objective.coordinates(rival.estimate)
-        here = evaluate(objective, point)
+        here = evaluator(point)
         start = Summit(point, here.value, True, here.gradient, here.curvature())
-    return reached.values[name]
+    return end.estimate.values[name]

@@ -49,6 +49,7 @@ class Objective:
         self._rate_names = list(gene.rate_parameters)
         self.space = ParameterSpace({**model.parameters, **gene.rate_parameters, **self._ranges}, model.fixed)
         self.n_lengths = gene.tree.n_branches if held_lengths is None else 0
+        self.shared_coordinates = list(self.space.free)[len(model.space) :], self.n_lengths
         self._codons = gene.coverage
         self.upper = np.append(self.space.upper, np.full(self.n_lengths, np.log1p(LONGEST_BRANCH * self._codons)))
 

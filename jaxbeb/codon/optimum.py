@@ -38,6 +38,14 @@ class Optimum:
         """Log-likelihoods."""
         return self.objective.likelihood.pattern_log_likelihoods(self.mixture)
 
+    @cached_property
+    def _shared_curvature(self) -> Curvature:
+        return self.curvature.trailing(len(self.objective.model.space))
+
+    def lesson_for(self, objective: Objective) -> Curvature | None:
+        """What this climb learnt about the rates and lengths, if `objective` estimates the same ones."""
+        return self._shared_curvature if objective.shared_coordinates == self.objective.shared_coordinates else None
+
     def or_better(self, challenger: "Optimum") -> "Optimum":
         return challenger if challenger.lnL > self.lnL + SAME_FIT else self
 
@@ -50,8 +58,13 @@ def no_lift(objective: Objective, start: Estimate, searched: Floats | None) -> E
     return start
 
 
-def evaluate(objective: Objective, point: Floats, searched: Floats | None = None) -> Evaluation:
-    return Evaluation(*objective.value_and_gradient(point), partial(guess_curvature, objective, point, searched))
+def evaluate(
+    objective: Objective, point: Floats, searched: Floats | None = None, guide: Optimum | None = None
+) -> Evaluation:
+    def curvature() -> Curvature:
+        return guess_curvature(objective, point, searched, guide and guide.lesson_for(objective))
+
+    return Evaluation(*objective.value_and_gradient(point), curvature)
 
 
 def polish(
@@ -61,9 +74,13 @@ def polish(
     to_beat: float = -np.inf,
     tolerance: float = TOLERANCE,
     lift: Lift = no_lift,
+    guide: Optimum | None = None,
 ) -> Optimum:
-    """Climb to the nearest optimum, in all parameters. `searched` is a candidate's information."""
+    """Climb to the nearest optimum, in all parameters. 
+
+    `searched` is a candidate's information, and `guide` an earlier fit of the gene whose curvature is a start.
+    """
     point = objective.coordinates(lift(objective, start, searched))
     ascent = climb(point, np.zeros_like(objective.upper), objective.upper, tolerance, to_beat)
-    summit = follow(ascent, partial(evaluate, objective, searched=searched))
+    summit = follow(ascent, partial(evaluate, objective, searched=searched, guide=guide))
     return Optimum(objective, *summit)

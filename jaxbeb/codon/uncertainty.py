@@ -1,30 +1,39 @@
 """Standard errors of a fit's parameters, allowing for the branch lengths."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from jaxbeb.codon.curvature import length_information
 from jaxbeb.codon.objective import Estimate
 from jaxbeb.codon.optimum import Optimum
 from jaxbeb.data.arrays import Flags, Floats, Integers
 from jaxbeb.inference import jets
-from jaxbeb.inference.information import profile_information, profile_scores, standard_errors
+from jaxbeb.inference.ascent import Curvature
+from jaxbeb.inference.information import corrected, profile_information, profile_scores, standard_errors
 from jaxbeb.results.records import ParameterEstimate
 
 # Coordinates are logarithms, so information below this means an uncertainty of many orders of magnitude.
 _FLAT = 1e-3
 
 
-def parameter_estimates(optimum: Optimum, method: str) -> dict[str, ParameterEstimate]:
-    """`method` is "hessian", "scores" or "none"."""
+class _Measured(NamedTuple):
+    kept: Flags  # [parameters]
+    information: Floats  # [kept, kept]
+    flat: float
+    curvature: Curvature
+
+
+def parameter_estimates(optimum: Optimum, method: str) -> tuple[dict[str, ParameterEstimate], Curvature]:
+    """With the best estimate of the curvature that this leaves. `method` is "hessian", "scores" or "none"."""
+    curvature = optimum.curvature
     objective, values = optimum.objective, optimum.estimate.values
     space = objective.space
     names = list(dict.fromkeys(["kappa", *space.proportions, *objective.model.parameters, *values]))
     moving = objective.value_jets(optimum.point)
     errors: list[float | None] = [None] * len(names)
     if method != "none" and len(space):
-        kept, information, flat = _by_hessian(optimum) if method == "hessian" else _by_scores(optimum)
+        kept, information, flat, curvature = _by_hessian(optimum) if method == "hessian" else _by_scores(optimum)
         jacobian = jets.values_and_jacobian([moving[name] for name in names], len(space))[1]
         errors = standard_errors(information, jacobian[:, kept], flat)
 
@@ -39,7 +48,7 @@ def parameter_estimates(optimum: Optimum, method: str) -> dict[str, ParameterEst
             else None
         )  # fmt: skip
         estimates[name] = ParameterEstimate(values[name], None if reason else error, reason, bound)
-    return estimates
+    return estimates, curvature
 
 
 def errors_of(figures: Callable[[Estimate], Floats], optimum: Optimum, information: Floats, axes: Integers) -> Floats:
@@ -56,23 +65,23 @@ def errors_of(figures: Callable[[Estimate], Floats], optimum: Optimum, informati
     return np.array([-1.0 if error is None else error for error in errors])
 
 
-def _by_hessian(optimum: Optimum) -> tuple[Flags, Floats, float]:
+def _by_hessian(optimum: Optimum) -> _Measured:
     """Coordinates on a bound are held there: the likelihood has no peak in them."""
     objective, point = optimum.objective, optimum.point
     count, inside = len(objective.space), objective.is_inside(point)
     gradient, product = objective.derivatives(point)
-    precision = np.append(np.full(count, np.inf), length_information(objective, point))
     # On a flat but curved ridge, what is left of the gradient shows up as curvature.
     flat = _FLAT + 2 * np.abs(gradient[:count][inside[:count]]).max(initial=0.0)
-    interest = np.eye(count, len(point))[inside[:count]]
-    information = profile_information(lambda step: -product(step), interest, np.where(inside, precision, np.inf), flat)
-    return inside[:count], information, flat
+    kept, guess = inside & (np.arange(len(point)) < count), optimum.curvature
+    profiled = profile_information(lambda step: -product(step), kept, inside & ~kept, guess, flat)
+    return _Measured(kept[:count], profiled.information, flat, corrected(guess, kept, profiled, flat))
 
 
-def _by_scores(optimum: Optimum) -> tuple[Flags, Floats, float]:
+def _by_scores(optimum: Optimum) -> _Measured:
     """As in codeml, every parameter and branch enters, on a bound or not."""
     objective = optimum.objective
     count = len(objective.space)
     scores = objective.pattern_scores(optimum.point) * np.sqrt(objective.likelihood.counts)
     inside = objective.is_inside(optimum.point)[:count]
-    return inside, profile_scores(scores[:count][inside], np.vstack([scores[:count][~inside], scores[count:]])), _FLAT
+    information = profile_scores(scores[:count][inside], np.vstack([scores[:count][~inside], scores[count:]]))
+    return _Measured(inside, information, _FLAT, optimum.curvature)

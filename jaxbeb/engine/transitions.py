@@ -6,10 +6,12 @@ squared. Unlike an eigendecomposition this is smooth where eigenvalues coincide,
 keeps tiny probabilities accurate, since nothing is subtracted.
 """
 
+from functools import reduce
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from jaxbeb.engine.loops import add_at, at, read, repeat, take, transposed, write
@@ -18,6 +20,7 @@ from jaxbeb.engine.plan import GROUP, STATES, Plan
 TERMS = 20
 REACH = 1.5  # the largest Poisson mean for which TERMS terms are exact to 1e-15
 MAX_SQUARINGS = 60
+_PLACES = np.array([16, 4, 1])[:, None, None]  # of the bases in a codon's number
 
 
 class Series(NamedTuple):
@@ -55,6 +58,24 @@ def _poisson_slope(primals: tuple[jax.Array], tangents: tuple[jax.Array]) -> tup
     terms = _poisson(*primals)
     previous = jnp.pad(terms[..., :-1], ((0, 0), (1, 0)))
     return terms, (previous - terms) * tangents[0][..., None]
+
+
+def _single_changes(matrix: jax.Array) -> jax.Array:
+    """[3, 4, 4, 4, 4]: by position and new base, each codon's entry for that change. The diagonal is shared out."""
+    targets = np.arange(STATES) & ~(3 * _PLACES) | np.arange(4)[:, None] * _PLACES
+    entries = matrix[np.arange(STATES), targets] * ((targets != np.arange(STATES)) | (_PLACES == 1))
+    return lax.optimization_barrier(entries.reshape(3, 4, 4, 4, 4))
+
+
+def _times(entries: jax.Array, dense: jax.Array) -> jax.Array:
+    """The product of a matrix, given by its `_single_changes`, and another: 12 terms in an element rather than 64."""
+    rows = dense.reshape(4, 4, 4, STATES)
+    terms = (
+        entries[position, base, ..., None] * lax.index_in_dim(rows, base, position)
+        for position in range(3)
+        for base in range(4)
+    )
+    return reduce(jnp.add, terms).reshape(dense.shape)
 
 
 class _Group(NamedTuple):
@@ -106,8 +127,8 @@ def fill_matrices(
 
     def fill_label(label: jax.Array, state: Pair) -> Pair:
         store, all_powers = state
-        step = at(series.steps, label)
-        powers = lax.scan(lambda power, _: (power @ step, power), jnp.eye(STATES), length=TERMS)[1]
+        entries = _single_changes(at(series.steps, label))
+        powers = lax.scan(lambda power, _: (_times(entries, power), power), jnp.eye(STATES), length=TERMS)[1]
 
         def fill_group(index: jax.Array, store: jax.Array) -> jax.Array:
             # Blocks past the label's end are overwritten by a later label or by the pruning.
@@ -154,12 +175,15 @@ def pull_back_matrices(
             )
 
         by_power, by_weight = repeat(_group_count(plan, label), pull_group, (jnp.zeros_like(powers), gradient.weights))
-        # Horner's rule: the total gradient in power k is its own plus what power k + 1 = power k @ step passes down.
-        back = transposed(step)
-        totals = lax.scan(lambda above, own: (own + above @ back, above), jnp.zeros_like(step), by_power, reverse=True)[
-            1
-        ]
-        by_step = transposed(powers.reshape(-1, STATES)) @ totals.reshape(-1, STATES)
+        back = _single_changes(step.mT)
+
+        # Horner's rule: the total gradient in power k is its own plus what power k + 1 = step @ power k passes down.
+        def pass_down(done: jax.Array, state: Pair) -> Pair:
+            above, by_step = state
+            k = TERMS - 2 - done
+            return at(by_power, k) + _times(back, above), by_step + above @ at(powers, k).mT
+
+        by_step = lax.fori_loop(0, TERMS - 1, pass_down, (by_power[-1], jnp.zeros_like(step)))[1]
         return Series(write(gradient.steps, label, by_step[None]), by_weight)
 
     return repeat(plan.n_labels, pull_label, jax.tree.map(jnp.zeros_like, series))

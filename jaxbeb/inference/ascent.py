@@ -13,6 +13,7 @@ from jaxbeb.data.arrays import Flags, Floats
 
 LONGEST_STEP = 2.0  # in any one coordinate; they are logarithms, or like them
 RESTART_AFTER = 40
+_MOST_CORRECTIONS = 80
 
 
 class Curvature(NamedTuple):
@@ -35,12 +36,12 @@ class Curvature(NamedTuple):
         return self.diagonal * vector + self.basis @ (self.core @ (vector @ self.basis))
 
     def solve(self, free: Flags, vector: Floats) -> Floats:
-        """Solve within the `free` coordinates, by Woodbury's identity; the others come back as zero."""
+        """Solve for a vector, or for rows of them, within the `free` coordinates; the others come back as zero."""
         inverse = free / self.diagonal
         scaled = self.basis * inverse[:, None]
         system = np.eye(len(self.core)) + self.core @ (self.basis.T @ scaled)
-        try:
-            return inverse * vector - scaled @ np.linalg.solve(system, self.core @ (vector @ scaled))
+        try:  # Woodbury's identity
+            return inverse * vector - (scaled @ np.linalg.solve(system, self.core @ (vector @ scaled).T)).T
         except np.linalg.LinAlgError:  # rounding has flattened a direction; the diagonal alone still leads uphill
             return inverse * vector
 
@@ -54,13 +55,39 @@ class Curvature(NamedTuple):
             share = 0.9 * predicted / (predicted - observed)
             fall, observed = share * fall + (1 - share) * expected, 0.1 * predicted
         columns = np.column_stack([expected / np.sqrt(predicted), fall / np.sqrt(observed)])
-        return self.plus(columns, signs=np.array([-1.0, 1.0]))
+        return self.plus(columns, np.diag([-1.0, 1.0]))
 
-    def plus(self, columns: Floats, signs: Floats | float = 1.0) -> "Curvature":
-        """With the outer product of each column added, or taken away."""
-        core = np.diag(np.append(np.zeros(len(self.core)), signs * np.ones(columns.shape[1])))
-        core[: len(self.core), : len(self.core)] = self.core
-        return Curvature(self.diagonal, np.hstack([self.basis, columns]), core)
+    def plus(self, columns: Floats, block: Floats | None = None) -> "Curvature":
+        """With columns @ block @ columns.T added; by default `block` is the identity."""
+        rank = len(self.core)
+        core = np.eye(rank + columns.shape[1])
+        core[:rank, :rank] = self.core
+        if block is not None:
+            core[rank:, rank:] = block
+        basis = np.hstack([self.basis, columns])
+        if len(core) > len(basis):  # the whole matrix is smaller
+            return Curvature(self.diagonal, np.eye(len(basis)), basis @ core @ basis.T)
+        return Curvature(self.diagonal, basis, core)
+
+    def components(self, directions: Floats) -> tuple[Floats, Floats]:
+        """The columns and block that account for all the curvature along the columns of `directions`."""
+        images = self.diagonal[:, None] * directions + self.basis @ (self.core @ (self.basis.T @ directions))
+        block = directions.T @ images + 1e-9 * np.eye(directions.shape[1])
+        return np.linalg.solve(block, images.T).T, block
+
+    def trailing(self, first: int) -> "Curvature":
+        """The block from coordinate `first` on, without its weakest corrections to the diagonal."""
+        scale = np.sqrt(self.diagonal[first:, None])
+        axes, triangle = np.linalg.qr(self.basis[first:] / scale)
+        changes, turn = np.linalg.eigh(triangle @ self.core @ triangle.T)
+        changes = np.maximum(changes, -0.99)
+        sizes = np.abs(np.log1p(changes))
+        kept = np.argsort(-sizes)[: min((sizes > 0.03).sum(), _MOST_CORRECTIONS)]
+        return Curvature(self.diagonal[first:], scale * (axes @ turn[:, kept]), np.diag(changes[kept]))
+
+    def rescaled(self, diagonal: Floats) -> "Curvature":
+        """The same correlations about another diagonal."""
+        return Curvature(diagonal, self.basis * np.sqrt(diagonal / self.diagonal)[:, None], self.core)
 
 
 class Evaluation(NamedTuple):
@@ -146,6 +173,13 @@ def best_step(curvature: Curvature, gradient: Floats, lower: Floats, upper: Floa
 
     def promise(step: Floats) -> float:
         return float(step @ (gradient - curvature.times(step) / 2))
+
+    # Usually the coordinates that are pressed against a bound stay there, and no other reaches one.
+    pressed = np.where(gradient > 0, upper, lower) == 0
+    step = curvature.solve(~pressed, gradient)
+    residual = gradient - curvature.times(step)
+    if ((step >= lower) & (step <= upper) & ~(pressed & (residual * (upper + lower) > 0))).all():
+        return step, float(step @ (gradient + residual) / 2)
 
     step, residual = np.zeros_like(gradient), gradient
     for _ in range(12):

@@ -1,37 +1,43 @@
 """Standard errors of a few parameters that allow for many others, and which of them the data leave open."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from jaxbeb.data.arrays import Floats
+from jaxbeb.data.arrays import Flags, Floats
+from jaxbeb.inference.ascent import Curvature
 
-RESIDUAL = 1.5e-3  # in any variance, relatively; after the last correction an SE is within about 0.1%
+RESIDUAL = 1.5e-2  # in any variance, relatively; after the last correction an SE is within about 0.1%
 MAX_PRODUCTS = 80
 
 
+class Profiled(NamedTuple):
+    information: Floats  # [kept, kept]
+    ridges: Floats  # [kept, coordinates]; how the best point moves with each kept coordinate
+
+
 def profile_information(
-    product: Callable[[Floats], Floats], interest: Floats, nuisance_precision: Floats, flat: float
-) -> Floats:
+    product: Callable[[Floats], Floats], kept: Flags, nuisance: Flags, guess: Curvature, flat: float
+) -> Profiled:
     """The Schur complement of an information matrix that is known only through `product`.
 
-    The rows of `interest` are the directions that are kept. `nuisance_precision` approximates the diagonal of
-    the matrix on the coordinates to be profiled out, and is infinite elsewhere. Those are profiled within a
-    subspace that grows along the worst preconditioned residual. The error is the square of that residual, so a
-    few products suffice however many nuisance coordinates there are.
+    The `nuisance` coordinates first follow each `kept` one as the `guess` at the matrix expects, and then move
+    within a subspace that grows along the worst preconditioned residual. The error is the square of that residual,
+    so a few products suffice however many nuisance coordinates there are.
     """
-    images = np.array([product(direction) for direction in interest]).reshape(interest.shape)
-    information: Floats = interest @ images.T
-    scale = nuisance_precision**-0.5
+    units = 1.0 * (np.flatnonzero(kept)[:, None] == np.arange(len(kept)))
+    ridges = units - guess.solve(nuisance, np.reshape([guess.times(unit) for unit in units], units.shape))
+    images = np.reshape([product(ridge) for ridge in ridges], units.shape)
     conjugates: list[tuple[Floats, Floats]] = []
-    for _ in range(MAX_PRODUCTS if len(interest) else 0):
-        strengths, axes = np.linalg.eigh(information)
-        residuals = (axes / np.sqrt(np.maximum(strengths, flat))).T @ images * scale
-        sizes, mixtures = np.linalg.eigh(residuals @ residuals.T)
+    for _ in range(MAX_PRODUCTS if len(units) else 0):
+        strengths, axes = np.linalg.eigh(ridges @ images.T)
+        whitening, corrections = (axes / np.sqrt(np.maximum(strengths, flat))).T, guess.solve(nuisance, images)
+        sizes, mixtures = np.linalg.eigh(whitening @ corrections @ images.T @ whitening.T)
         if sizes[-1] < RESIDUAL:
-            information = information - (images * scale) @ (images * scale).T  # the diagonal's view of the rest
+            ridges = ridges - corrections  # the guess's view of the rest
             break
-        direction = mixtures[:, -1] @ residuals * scale / np.sqrt(sizes[-1])
+        direction = mixtures[:, -1] @ whitening @ corrections / np.sqrt(sizes[-1])
         image = product(direction)
         for earlier, earlier_image in conjugates:
             overlap = earlier_image @ direction
@@ -42,9 +48,18 @@ def profile_information(
         direction, image = direction / np.sqrt(bend), image / np.sqrt(bend)
         conjugates.append((direction, image))
         coupling = images @ direction
-        information = information - np.outer(coupling, coupling)
-        images = images - np.outer(coupling, image)
-    return (information + information.T) / 2
+        ridges, images = ridges - np.outer(coupling, direction), images - np.outer(coupling, image)
+    information = ridges @ images.T
+    return Profiled((information + information.T) / 2, ridges)
+
+
+def corrected(guess: Curvature, kept: Flags, profiled: Profiled, flat: float) -> Curvature:
+    """The guess, made to agree with what was measured."""
+    strengths, axes = np.linalg.eigh(profiled.information)
+    columns, block = guess.components(profiled.ridges.T)
+    measured = np.zeros_like(columns)
+    measured[kept] = axes * np.sqrt(np.maximum(np.abs(strengths), flat))
+    return guess.plus(columns, -block).plus(measured)
 
 
 def profile_scores(interest: Floats, nuisance: Floats) -> Floats:

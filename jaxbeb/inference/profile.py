@@ -1,7 +1,6 @@
 """Profile-likelihood intervals."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
@@ -9,39 +8,54 @@ from jaxbeb.data.arrays import Floats
 from jaxbeb.inference.ascent import Curvature, Evaluation, Summit, best_step, climb, follow
 
 DEVIATIONS = 1.959964  # the root of twice the fall in log-likelihood at the ends of a 95% interval
-_CLOSE = 0.08  # in those units; Newton's last step then leaves an error of about its square
-_TOLERANCE = 2e-3
+ROUGHLY = 2e-3  # the tolerance of a climb on the profile, in log-likelihood
+_AS_FORESEEN = 0.02  # a start that is promised less than this needs no climb: the quadratic model has proved good
+_CLOSE = 0.25  # in deviations; from here the last step is taken without an evaluation
 _LONGEST_STRIDE = 1.5  # longer ones would lose the ridge that the other parameters follow
+_MOST_CARRIED = 240  # the rank at which a fresh guess at the curvature is cheaper
+
+Evaluate = Callable[[Floats], Evaluation]
 
 
-def interval_end(
-    evaluate: Callable[[Floats], Evaluation], start: Summit, peak: float, upper: Floats, axis: int, side: int
-) -> Summit:
+def interval_end(evaluate: Evaluate, start: Summit, peak: float, upper: Floats, axis: int, side: int) -> Summit:
     """Follow the profile along `axis`, up (side 1) or down (-1), to the interval's end or the box's, 0 to `upper`.
 
-    `start` lies within the interval, and `peak` is the greatest log-likelihood.
-    The signed root of the fall in log-likelihood is nearly straight, and its slope comes free with each inner
-    climb, so Newton's method needs two or three of them. The result is not evaluated again after the last step.
+    `start` lies within the interval, and `peak` is the greatest log-likelihood. The signed root of the fall in
+    log-likelihood is nearly straight, and its slope comes free with each inner climb, so Newton's method needs few
+    of them: with a good curvature at the start, one evaluation in all.
     """
+
+    def deviations_at(summit: Summit) -> float:
+        return float(np.sqrt(2 * max(peak - summit.value, 0.0)))
+
     limit = upper[axis] if side > 0 else 0.0
-    here, inside, outside = start, start.point[axis], None
+    here, inside, outside, halvings, foreseen = start, start.point[axis], None, 0, True
     target = inside + side * _first_stride(start, upper, axis, side)
     for _ in range(40):
         target = min(max(target, 0.0), upper[axis])
         if inside == limit:
             break
-        here = _climb_at(evaluate, here, upper, axis, target)
-        deviations = np.sqrt(2 * max(peak - here.value, 0.0))
+        last, (here, foreseen) = here, _climb_at(evaluate, here, upper, axis, target, foreseen)
+        deviations = deviations_at(here)
         inside, outside = (target, outside) if deviations < DEVIATIONS else (inside, target)
         steepness = -side * here.gradient[axis] / max(deviations, 1e-3)
         stride = (DEVIATIONS - deviations) / steepness if steepness > 1e-9 else np.inf
         if abs(deviations - DEVIATIONS) < _CLOSE and abs(stride) < 0.2:
-            return _moved(here, axis, min(max(target + side * stride, 0.0), upper[axis]))
+            # The parabola through the last point too tells how far the curve leaves its tangent over that stride.
+            back = side * (last.point[axis] - target)
+            departure = (deviations_at(last) - deviations - steepness * back) * stride**2 / max(back**2, 1e-18)
+            if abs(departure) < 0.01:
+                end = target + side * (stride - departure / steepness)
+                return _moved(here, axis, min(max(end, 0.0), upper[axis]))
         target += side * min(stride, _LONGEST_STRIDE)
-        if outside is not None and abs(outside - inside) < 1e-3:
+        if outside is None or min(inside, outside) < target < max(inside, outside):
+            halvings = 0
+        elif halvings >= 2 and stride > 0:  # the point beyond was on a lower ridge than this one
+            outside, halvings = None, 0
+        elif abs(outside - inside) < 1e-3:
             break
-        if outside is not None and not min(inside, outside) < target < max(inside, outside):
-            target = (inside + outside) / 2
+        else:
+            target, halvings = (inside + outside) / 2, halvings + 1
     return _moved(here, axis, inside)
 
 
@@ -58,23 +72,27 @@ def _first_stride(peak: Summit, upper: Floats, axis: int, side: int) -> float:
 
 
 def _climb_at(
-    evaluate: Callable[[Floats], Evaluation], last: Summit, upper: Floats, axis: int, target: float
-) -> Summit:
-    """Hold one coordinate at `target`, and start the others where the curvature learnt so far expects them."""
+    evaluate: Evaluate, last: Summit, upper: Floats, axis: int, target: float, trusted: bool
+) -> tuple[Summit, bool]:
+    """Hold one coordinate at `target`, and start the others where the curvature learnt so far expects them.
+
+    If that is `trusted` and turns out right, there is no climb, and the second result says so.
+    """
     held = np.arange(len(upper)) == axis
     lower, upper, move = np.where(held, target, 0.0), np.where(held, target, upper), held * (target - last.point[axis])
-    room = np.maximum(lower - last.point - move, -2.0), np.minimum(upper - last.point - move, 2.0)
-    start = last.point + move + best_step(last.curvature, last.gradient - last.curvature.times(move), *room)[0]
-    carried: list[Curvature] = []
 
-    def curvature(point: Floats, found: Evaluation) -> Curvature:
-        if carried or not found.is_finite or len(last.curvature.core) > 160:
-            return found.curvature()
-        carried.append(last.curvature.updated(point - last.point, last.gradient - found.gradient))
-        return carried[0]
+    def promised(point: Floats, value: float, gradient: Floats, curvature: Curvature) -> Summit:
+        step, gain = best_step(curvature, gradient, np.maximum(lower - point, -2.0), np.minimum(upper - point, 2.0))
+        return Summit(point + step, value + gain, True, gradient - curvature.times(step), curvature)
 
-    def with_memory(point: Floats) -> Evaluation:
-        found = evaluate(point)
-        return found._replace(curvature=partial(curvature, point, found))
-
-    return follow(climb(start, lower, upper, _TOLERANCE), with_memory)
+    start = promised(last.point + move, 0.0, last.gradient - last.curvature.times(move), last.curvature).point
+    start = np.clip(start, lower, upper)
+    first = evaluate(start)
+    if first.is_finite and len(last.curvature.core) < _MOST_CARRIED:
+        carried = last.curvature.updated(start - last.point, last.gradient - first.gradient)
+        top = promised(start, first.value, first.gradient, carried)
+        if trusted and top.value - first.value < _AS_FORESEEN:
+            return top, True
+        first = first._replace(curvature=lambda: carried)
+    top = follow(climb(start, lower, upper, ROUGHLY), lambda at: first if (at == start).all() else evaluate(at))
+    return promised(top.point, top.value, top.gradient, top.curvature) if top.converged else top, False

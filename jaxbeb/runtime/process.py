@@ -7,12 +7,16 @@ from typing import NoReturn
 
 from jaxbeb.runtime.threads import CORES_VARIABLE
 
+ASYNC_VARIABLE = "JAX_CPU_ENABLE_ASYNC_DISPATCH"
+
 
 def claim_process() -> None:
     """Call before NumPy or JAX is imported."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Our own threads run the programs; handing each to one more thread only adds latency.
-    os.environ.setdefault("JAX_CPU_ENABLE_ASYNC_DISPATCH", "0")
+    os.environ.setdefault(ASYNC_VARIABLE, "0")
+    # A thread that returns from a program would wait 5 ms, longer than the program took, for one that runs Python.
+    sys.setswitchinterval(1e-4)
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # a GPU may be shared
     if os.environ.get(CORES_VARIABLE) == "1":
         # XLA would size its thread pool to the machine, which costs a worker 70% more CPU time and gains nothing.

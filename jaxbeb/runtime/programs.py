@@ -21,6 +21,10 @@ import jaxlib.version
 from jax.experimental import serialize_executable
 
 from jaxbeb.runtime import cache as disk
+from jaxbeb.runtime.process import ASYNC_VARIABLE
+
+if os.environ.get(ASYNC_VARIABLE) == "0":  # JAX reads most of its settings from the environment, but not this one
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
 
 
 class Program:

@@ -5,11 +5,12 @@ import numpy as np
 from tests.reference.twin import CODONS, EQUAL, Node, means, transition_function
 
 
-def random_tree(rng, n_tips, total_length, ladder=False):
-    """Unrooted and binary, with exponential branch lengths."""
+def random_tree(rng, n_tips, total_length, shape="random"):
+    """Unrooted and binary, with exponential branch lengths. The other shapes are "ladder" and "balanced"."""
+    end = {"random": None, "ladder": -1, "balanced": 0}[shape]
     nodes = [Node(f"t{index + 1}") for index in range(n_tips)]
     while len(nodes) > 3:
-        pair = [nodes.pop(-1 if ladder else rng.integers(len(nodes))) for _ in range(2)]
+        pair = [nodes.pop(rng.integers(len(nodes)) if end is None else end) for _ in range(2)]
         nodes.append(Node(children=pair))
     tree = Node(children=nodes)
     lengths = rng.exponential(size=len(tree.branches()))
