@@ -104,7 +104,10 @@ def run_experiment(experiment: Experiment, progress: Progress) -> AnyResults:
         except InputError as error:
             raise InputError(f"In the case {', '.join(one.case.values()):.200}: {error.message}", error.hint) from None
     folder = open_folder(output.model_copy(update={"overwrite": output.overwrite or _resumes(experiment)}), "sweep")
+    from jaxbeb.runtime.devices import gpus
 
+    if output.device != "cpu":
+        gpus()  # now, since a first case on the CPU would hide them from the rest
     found = []
     for index, (one, request) in enumerate(zip(experiment.runs, requests, strict=True)):
         found.append(run(request, partial(_within, progress, index, len(requests))))

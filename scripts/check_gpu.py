@@ -13,16 +13,15 @@ from pathlib import Path
 import numpy as np
 
 import jaxbeb
-from scripts.timing import measure
+from scripts.timing import JAXBEB, measure
 
 ROOT = Path(__file__).resolve().parents[1]
-JAXBEB = [sys.executable, "-m", "jaxbeb"]
 
 
 def genes(folder, tips, codons, count=1):
     options = f"--tips {tips} --codons {codons} --tree-length {tips / 5} --replicates {count} --foreground t1"
     command = [*JAXBEB, "simulate", *options.split(), "--classes", "0.6:0.1,0.35:1,0.05:3", "--out", "genes"]
-    measure([*command, "--json-only"], folder, JAX_PLATFORMS="cpu")
+    measure([*command, "--json-only"], folder)
     (folder / "genes/results.json").unlink()
     (folder / "genes/simulated.nwk").rename(folder / "tree.nwk")
     return "genes" if count > 1 else "genes/simulated.fasta", "--tree", "tree.nwk"
@@ -46,24 +45,24 @@ def of_evidence(results):
     return found[:, 0], 5 * found[:, 1]
 
 
-JOBS = {  # the command, what the GPU's adds to it, and the answers with their tolerance
-    "small": (lambda folder: ["fit", *genes(folder, 12, 100)], [], of_fit),
-    "large": (lambda folder: ["fit", *genes(folder, 200, 500), "--models", "M1a,M2a"], [], of_fit),
-    "grid": (lambda folder: ["fit", *genes(folder, 12, 600), "--models", "M2a", "--grid-size", "20"], [], of_fit),
-    "scan": (lambda folder: ["scan", *genes(folder, 12, 600, 64), "--models", "A-null,A", "--se", "none"], [], of_scan),
-    "study": (lambda _: ["run", ROOT / "configs/study.yaml", "--set", "replicates=32"], [], of_study),
-    "evidence": (lambda _: ["run", ROOT / "configs/evidence.yaml"], ["--set", "batched=true"], of_evidence),
+JOBS = {  # the command, and the answers with their tolerance
+    "small": (lambda folder: ["fit", *genes(folder, 12, 100)], of_fit),
+    "large": (lambda folder: ["fit", *genes(folder, 200, 500), "--models", "M1a,M2a"], of_fit),
+    "grid": (lambda folder: ["fit", *genes(folder, 12, 600), "--models", "M2a", "--grid-size", "20"], of_fit),
+    "scan": (lambda folder: ["scan", *genes(folder, 12, 600, 64), "--models", "A-null,A", "--se", "none"], of_scan),
+    "study": (lambda _: ["run", ROOT / "configs/study.yaml", "--set", "replicates=32"], of_study),
+    "evidence": (lambda _: ["run", ROOT / "configs/evidence.yaml"], of_evidence),
 }
 
 
-def compare(name):
-    command, for_gpu, answers = JOBS[name]
+def compare(name, devices):
+    command, answers = JOBS[name]
     with tempfile.TemporaryDirectory() as scratch:
         folder, found = Path(scratch), []
         arguments = [*JAXBEB, *command(folder)]
-        for device, more, platforms in (("cpu", [], "cpu"), ("gpu", for_gpu, "")):
-            environment = {"JAX_PLATFORMS": platforms, "JAXBEB_CACHE_DIR": str(folder / "cache")}
-            times = [measure([*arguments, *more, "--out", f"{device}{k}"], folder, **environment).wall for k in (1, 2)]
+        for device in devices:
+            runs = ([*arguments, "--device", device, "--out", f"{device}{k}", "--overwrite"] for k in (1, 2))
+            times = [measure(run, folder, JAXBEB_CACHE_DIR=str(folder / "cache")).wall for run in runs]
             print(f"{name} on the {device.upper()}: first run {times[0]:.1f} s, cached {times[1]:.1f} s", flush=True)
             found.append(answers(jaxbeb.load_results(folder / f"{device}2")))
     gaps = np.abs(found[0][0] - found[1][0])
@@ -80,7 +79,7 @@ def main():
     if subprocess.run([sys.executable, "-c", probe], check=False).returncode and not options.without_gpu:
         sys.exit("JAX finds no GPU. Install its support with: pip install '.[cuda]'")
     held = [
-        compare(name)
+        compare(name, ["cpu", "cpu" if options.without_gpu else "gpu"])
         if name != "tests"
         else not subprocess.run([sys.executable, "-m", "pytest"], cwd=ROOT, check=False).returncode
         for name in options.jobs or [*JOBS, "tests"]

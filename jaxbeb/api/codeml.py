@@ -11,7 +11,8 @@ import numpy as np
 
 from jaxbeb.api.codeml_inputs import DataSet, read_data_sets
 from jaxbeb.api.fit import doubts
-from jaxbeb.api.output import Progress, silent
+from jaxbeb.api.output import Progress, engine, silent
+from jaxbeb.codon.memory import gpu_suits
 from jaxbeb.config.control import Control
 from jaxbeb.config.request import BebLengths, FitRequest
 from jaxbeb.errors import InputError
@@ -29,7 +30,9 @@ VALUES_FILE = Path("in.codeml")
 PRUNED_TREES = Path("genetrees.trees")
 
 
-def run_control_file(path: Path, beb_lengths: BebLengths, progress: Progress | None = None) -> Iterator[DataSetResults]:
+def run_control_file(
+    path: Path, beb_lengths: BebLengths, device: str, progress: Progress | None = None
+) -> Iterator[DataSetResults]:
     """Each alignment's results, once they have been added to the files. Bad input leaves earlier files as they were."""
     started, report = time.monotonic(), progress or silent
     control = read_control(
@@ -46,16 +49,15 @@ def run_control_file(path: Path, beb_lengths: BebLengths, progress: Progress | N
         return
 
     report("Starting the engine", 0.0)
-    from threadpoolctl import threadpool_limits
-
     from jaxbeb.codon.codeml_fits import GivenValues
 
     are_final = numbers[:1] == [-1]
     given = GivenValues(VALUES_FILE, numbers[are_final:], are_final) if numbers else None
     sizes = [len(one.trees) or len(one.alignment.names) * (len(one.alignment.names) - 1) // 2 for one in data_sets]
     done, total = count(1), sum(sizes)
+    suits = not control.is_pairwise and gpu_suits(max(one.alignment.cells.size for one in data_sets))
     for number, data_set in enumerate(data_sets, start=1):
-        with threadpool_limits(1, "blas"):
+        with engine(device, suits):
             results = _analyse(data_set, control, request, given, lambda: report("Fitting", next(done) / total))
         _write(output_files(results, control, number, time.monotonic() - started), append=number > 1)
         yield results

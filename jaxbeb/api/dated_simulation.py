@@ -38,7 +38,7 @@ def run_dated_simulation(request: SimulateDatedRequest, progress: Progress = sil
     results = DatedSimulationResults(
         schema=1,
         analysis="simulate_dated",
-        versions=versions(on_cpu=True),
+        versions=versions(),
         settings=request.recorded(),
         dates=dict(zip(names, dates.tolist(), strict=True)),
         parameters=values | {"tmrca": float(dates.max() - heights[-1])},

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 import numpy as np
 
 from jaxbeb.api.dated_inputs import DatedInputs, evidence_bytes, read_dated_inputs
-from jaxbeb.api.output import Progress, begin_resumable, open_resumable_folder, save, silent, versions
+from jaxbeb.api.output import Progress, begin_resumable, engine, open_resumable_folder, save, silent, versions
 from jaxbeb.api.prior_checks import prior_conflicts
 from jaxbeb.config.evidence import EvidenceOptions, EvidenceRequest, EvidenceSettings, file_stem
 from jaxbeb.data.dated import DatedAlignment
@@ -86,14 +86,13 @@ def _file_names(model: str, request: EvidenceRequest) -> list[str]:
 
 def run_evidence(request: EvidenceRequest, progress: Progress = silent) -> EvidenceResults:
     (alignment, files, notices), folder, store, resumes = check_evidence(request)
-    begin_resumable(request, "evidence", folder, None if resumes else store)
     progress("Starting the engine", 0.0)
-    from threadpoolctl import threadpool_limits
-
     from jaxbeb.dated.estimation import estimate_evidence
     from jaxbeb.dated.summaries import bayes_factors, model_evidence
 
-    with threadpool_limits(1, "blas"):
+    with engine(request.device, gpu_suits=request.batched):
+        begin_resumable(request, "evidence", folder, None if resumes else store)
+        made_by = versions()
         findings = estimate_evidence(alignment, request, (request.seed,), store, progress)
         progress("Summarising", 1.0)
         writes_chains = folder and not request.json_only
@@ -113,7 +112,7 @@ def run_evidence(request: EvidenceRequest, progress: Progress = silent) -> Evide
     results = EvidenceResults(
         schema=1,
         analysis="evidence",
-        versions=versions(on_cpu=not request.batched),
+        versions=made_by,
         settings=request.recorded(),
         inputs=files,
         sequences=alignment.names,

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxbeb.api.dated_inputs import evidence_bytes
 from jaxbeb.api.evidence import model_identity
-from jaxbeb.api.output import Progress, begin_resumable, open_resumable_folder, save, silent, versions
+from jaxbeb.api.output import Progress, begin_resumable, engine, open_resumable_folder, save, silent, versions
 from jaxbeb.api.prior_checks import require_representable
 from jaxbeb.api.replicates import gather_replicates
 from jaxbeb.config.dated_simulation import EvidenceStudyRequest
@@ -52,7 +52,6 @@ def check_evidence_study(request: EvidenceStudyRequest) -> _Checked:
 
 def run_evidence_study(request: EvidenceStudyRequest, progress: Progress = silent) -> EvidenceStudyResults:
     bytes_each, folder, checkpoints, resumes = check_evidence_study(request)
-    begin_resumable(request, "evidence_study", folder, None if resumes else checkpoints)
 
     def run(numbers: Sequence[int], workers: Workers) -> Iterator[EvidenceReplicate]:
         from jaxbeb.studies.dated_replicates import run_replicate
@@ -61,13 +60,16 @@ def run_evidence_study(request: EvidenceStudyRequest, progress: Progress = silen
             return (run_replicate(request, number) for number in numbers)
         return workers.map(run_replicate, request, numbers)
 
-    replicates = gather_replicates(run, request.replicates * len(request.scenarios), bytes_each, checkpoints, progress)
+    with engine(request.device, gpu_suits=request.evidence.batched):
+        begin_resumable(request, "evidence_study", folder, None if resumes else checkpoints)
+        total, made_by = request.replicates * len(request.scenarios), versions()
+        replicates = gather_replicates(run, total, bytes_each, checkpoints, progress)
     truths = {name: request.true_models(design)[0] for name, design in request.designs().items()}
     (first, second), short = request.evidence.named_models(), [one for one in replicates if one.unmet]
     results = EvidenceStudyResults(
         schema=1,
         analysis="evidence_study",
-        versions=versions(on_cpu=not request.evidence.batched),
+        versions=made_by,
         settings=request.recorded(),
         models=(first, second),
         replicates=tuple(replicates),

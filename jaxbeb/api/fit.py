@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
 from jaxbeb.api.inputs import Inputs, read_inputs
-from jaxbeb.api.output import Progress, open_folder, save, silent, versions
-from jaxbeb.codon.memory import estimated_bytes
+from jaxbeb.api.output import Progress, engine, open_folder, save, silent, versions
+from jaxbeb.codon.memory import estimated_bytes, gpu_suits
 from jaxbeb.config.request import FitOptions, FitRequest
 from jaxbeb.results.records import Bootstrap, Branches, FitResults, ModelFit
 from jaxbeb.results.storage import OutputFolder
@@ -39,7 +39,9 @@ def check_fit(request: FitRequest) -> tuple[Inputs, OutputFolder | None]:
 
 def run_fit(request: FitRequest, progress: Progress = silent) -> FitResults:
     inputs, folder = check_fit(request)
-    results = analyse_gene(inputs, request, progress)
+    progress("Starting the engine", 0.0)
+    with engine(request.device, gpu_suits(inputs.alignment.cells.size, repeated=bool(request.bootstrap))):
+        results = analyse_gene(inputs, request, progress)
     progress("Writing", 1.0)
     save(results, folder, request.json_only)
     return results
@@ -48,17 +50,13 @@ def run_fit(request: FitRequest, progress: Progress = silent) -> FitResults:
 def analyse_gene(
     inputs: Inputs, request: FitRequest, progress: Progress = silent, lift: "Lift | None" = None
 ) -> FitResults:
-    progress("Starting the engine", 0.0)
-    from threadpoolctl import threadpool_limits
-
     from jaxbeb.codon.analysis import analyse
     from jaxbeb.codon.gene import Gene
     from jaxbeb.codon.optimum import no_lift
 
-    with threadpool_limits(1, "blas"):  # its idle threads spin on the cores that the kernel needs
-        gene = Gene(inputs.alignment, inputs.tree, request.codon_freq, request.estimate_freq)
-        found = analyse(gene, inputs.selection, request, progress, lift or no_lift)
-        bootstraps, more = _bootstraps(gene, found, inputs, request, progress) if request.bootstrap else ([], [])
+    gene = Gene(inputs.alignment, inputs.tree, request.codon_freq, request.estimate_freq)
+    found = analyse(gene, inputs.selection, request, progress, lift or no_lift)
+    bootstraps, more = _bootstraps(gene, found, inputs, request, progress) if request.bootstrap else ([], [])
     per_branch = {f"{name} on branch {one.branch}": fit for one in found.each_branch for name, fit in one.fits.items()}
     return FitResults(
         schema=1,

@@ -1,7 +1,8 @@
 """The output folder of any analysis, and the record of what made it."""
 
 import platform
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import chain
 from os import PathLike
 from pathlib import Path
@@ -34,14 +35,27 @@ def silent(stage: str, share: float) -> None:
     """Progress that nobody watches."""
 
 
-def versions(on_cpu: bool = False) -> dict[str, str]:
-    from jaxbeb.runtime.programs import engine_versions
+@contextmanager
+def engine(device: str, gpu_suits: bool = False) -> Iterator[None]:
+    """Load JAX, and compute on the device that was asked for or, under "auto", that suits the job."""
+    from threadpoolctl import threadpool_limits
+
+    from jaxbeb.runtime.devices import on_device
+
+    # BLAS's idle threads spin on the cores that the kernel needs.
+    with on_device(device, gpu_suits), threadpool_limits(1, "blas"):
+        yield
+
+
+def versions() -> dict[str, str]:
+    """With the device of the job that is under way."""
+    from jaxbeb.runtime.devices import current_device, engine_versions
 
     return {
         "jaxbeb": __version__,
         "python": platform.python_version(),
         "numpy": np.__version__,
-        **engine_versions(on_cpu),
+        **engine_versions(current_device()),
     }
 
 

@@ -16,9 +16,7 @@ def gather_replicates(
 ) -> list[Numbered]:
     done = {one.number: one for one in checkpoints.load(total)} if checkpoints else {}
     progress("Starting the engine", len(done) / total)
-    from threadpoolctl import threadpool_limits
-
-    with threadpool_limits(1, "blas"), Workers(bytes_each) as workers:
+    with Workers(bytes_each) as workers:
         for replicate in run([number for number in range(1, total + 1) if number not in done], workers):
             if checkpoints:
                 checkpoints.save(replicate)

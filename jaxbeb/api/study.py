@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxbeb.api.design import read_design
-from jaxbeb.api.output import Progress, begin_resumable, open_resumable_folder, save, silent, versions
+from jaxbeb.api.output import Progress, begin_resumable, engine, open_resumable_folder, save, silent, versions
 from jaxbeb.api.replicates import gather_replicates
 from jaxbeb.codon.design import Design
-from jaxbeb.codon.memory import estimated_bytes
+from jaxbeb.codon.memory import estimated_bytes, gpu_suits
 from jaxbeb.config.request import FitRequest, own_models
 from jaxbeb.config.selection import select_models
 from jaxbeb.config.simulation import StudyRequest
@@ -81,15 +81,17 @@ def _identity(request: StudyRequest, job: Job) -> dict[str, Any]:
 
 def run_study(request: StudyRequest, progress: Progress = silent) -> StudyResults:
     job, bytes_each, folder, checkpoints, resumes, notices = check_study(request)
-    begin_resumable(request, "study", folder, None if resumes else checkpoints)
 
     def run(numbers: Sequence[int], workers: Workers) -> Iterator[Replicate]:
         from jaxbeb.studies.runner import run_replicates
 
         return run_replicates(job, numbers, request.replicates, workers, request.batched)
 
-    replicates = gather_replicates(run, request.replicates, bytes_each, checkpoints, progress)
-    results = _scored(replicates, job.design, request, notices)
+    suits = request.batched or gpu_suits(len(job.tree.tips) * job.design.n_codons, repeated=True)
+    with engine(request.device, suits):
+        begin_resumable(request, "study", folder, None if resumes else checkpoints)
+        replicates = gather_replicates(run, request.replicates, bytes_each, checkpoints, progress)
+        results = _scored(replicates, job.design, request, notices)
     save(results, folder, request.json_only)
     return results
 

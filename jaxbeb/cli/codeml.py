@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from jaxbeb.cli.common import device_option
 from jaxbeb.cli.progress import progress_bar
 
 
@@ -22,7 +23,8 @@ from jaxbeb.cli.progress import progress_bar
     show_envvar=True,
     help="Branch lengths for BEB: the best fit within the prior's range, or codeml's rule.",
 )
-def codeml(control_file: str, beb_lengths: Any) -> None:
+@device_option
+def codeml(control_file: str, beb_lengths: Any, device: str | None) -> None:
     """Run a codeml control file, and write codeml's output files.
 
     CONTROL_FILE defaults to codeml.ctl. Its paths are relative to the working directory.
@@ -33,7 +35,7 @@ def codeml(control_file: str, beb_lengths: Any) -> None:
     logging.basicConfig(stream=sys.stdout)
     logging.captureWarnings(True)
     with progress_bar() as progress:
-        for results in run_control_file(Path(control_file), beb_lengths, progress):
+        for results in run_control_file(Path(control_file), beb_lengths, device or "auto", progress):
             lines = [f"Notice: {notice}" for notice in results.notices]
             lines += [
                 f"Tree {number}, NSsites {one.site_model}: lnL = {one.fit.lnL:.6f}, np = {len(one.vector)}"

@@ -10,6 +10,14 @@ from jaxbeb.errors import InputError
 
 Command = Callable[..., None]
 
+device_option = click.option(
+    "--device",
+    type=click.Choice(["auto", "cpu", "gpu"], case_sensitive=False),
+    envvar="JAXBEB_DEVICE",
+    show_envvar=True,
+    help="Where to compute. auto takes a GPU only for a job large enough to gain by it.  [default: auto]",
+)
+
 
 def output_options(default: str) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:

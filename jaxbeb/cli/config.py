@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from jaxbeb.cli.common import assignments, output_options, run_and_print
+from jaxbeb.cli.common import assignments, device_option, output_options, run_and_print
 
 
 @click.command("run")
@@ -13,6 +13,7 @@ from jaxbeb.cli.common import assignments, output_options, run_and_print
 @click.option("--data", metavar="DIR", help="A folder in which, or below which, the config's input files are found.")
 @click.option("--seed", metavar="N", help="Replace the config's seed.")
 @click.option("--set", "changes", metavar="KEY=VALUE", multiple=True, help="Replace a setting, as in fit.grid_size=20.")
+@device_option
 @output_options("the config's `out`, or else its name + -jaxbeb")
 def run_config(config: str, changes: tuple[str, ...], **options: Any) -> None:
     """Run the analysis that a YAML file describes: a fit, scan, model comparison, simulation or study, or a sweep.

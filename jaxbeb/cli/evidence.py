@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from jaxbeb.cli.common import assignments, output_options, run_and_print
+from jaxbeb.cli.common import assignments, device_option, output_options, run_and_print
 
 
 @click.command()
@@ -43,6 +43,7 @@ from jaxbeb.cli.common import assignments, output_options, run_and_print
 @click.option("--share-trees/--no-share-trees", default=None, help="Bridge between coalescents.  [default: share]")
 @click.option("--batched", is_flag=True, help="Run the chains as one vmapped batch, on a GPU if there is one.")
 @click.option("--seed", metavar="N", help="The same seed gives the same results.  [default: 1]")
+@device_option
 @output_options("the alignment's name + -evidence")
 def evidence(frequencies: str | None, date_pattern: str | None, **options: Any) -> None:
     """Compare clock and demographic models on dated trees, by marginal likelihood.

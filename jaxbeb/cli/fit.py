@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from jaxbeb.cli.common import assignments, output_options, run_and_print
+from jaxbeb.cli.common import assignments, device_option, output_options, run_and_print
 
 
 @click.command()
@@ -71,6 +71,7 @@ from jaxbeb.cli.common import assignments, output_options, run_and_print
 @click.option("--effect-omega", metavar="W", help="The omega at which the bootstrap measures power.  [default: 4]")
 @click.option("--effect-share", metavar="P", help="The share of sites that have it.  [default: 0.05]")
 @click.option("--seed", metavar="N", help="For the bootstrap.  [default: 1]")
+@device_option
 @output_options("the alignment's name + -jaxbeb")
 def fit(**options: Any) -> None:
     """Test one gene for positive selection, and find the selected sites.

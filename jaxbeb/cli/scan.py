@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
-from jaxbeb.cli.common import output_options, run_and_print
+from jaxbeb.cli.common import device_option, output_options, run_and_print
 from jaxbeb.cli.fit import fit, given_settings
 
-_OWN = ("alignment", "tree", "out", "overwrite", "json_only")
+_OWN = ("alignment", "tree", "device", "out", "overwrite", "json_only")
 
 
 @click.command()
@@ -23,6 +23,7 @@ _OWN = ("alignment", "tree", "out", "overwrite", "json_only")
 @click.option("--scheduler", metavar="ADDRESS", help="Use this Dask scheduler in place of a local cluster.")
 @click.option("--dashboard", is_flag=True, help="Serve Dask's dashboard at 127.0.0.1:8787; it needs bokeh.")
 @click.option("--batched/--no-batched", default=None, help="Fit genes as one vmapped batch.  [default: on a GPU]")
+@device_option
 @output_options("the folder's name + -jaxbeb")
 def scan(**options: Any) -> None:
     """Run `jaxbeb fit` on every gene of a folder, and correct the tests for one another.

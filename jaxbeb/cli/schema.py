@@ -22,6 +22,7 @@ _DESCRIPTIONS = {
     "cutoff": "The posterior probability above which a site is called.",
     "alpha": "The level of the likelihood-ratio tests.",
     "batched": "Whether replicates or genes are fitted as one vmapped batch. By default, they are on a GPU.",
+    "device": "Where to compute. auto takes a GPU only for a job large enough to gain by it.",
     "out": "Folder for the results.",
 }
 _DATED_DESCRIPTIONS = {

@@ -23,8 +23,8 @@ from jaxbeb.engine.plan import bucket
 from jaxbeb.inference.batched_ascent import batched_ascent
 from jaxbeb.models.model import CodonModel
 from jaxbeb.models.parameters import LENGTH_SCALE, ParameterSpace
+from jaxbeb.runtime.devices import device_bytes
 from jaxbeb.runtime.lockstep import Ask, in_lockstep
-from jaxbeb.runtime.programs import device_bytes
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

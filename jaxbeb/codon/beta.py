@@ -67,7 +67,7 @@ def _with_derivatives(shapes: jax.Array, levels: jax.Array) -> Any:
     return values, jacobian, hessians
 
 
-_PROGRAM = Program(_with_derivatives)
+_PROGRAM = Program(_with_derivatives, cpu_options={})  # long chains of tiny steps
 prepare = partial(_PROGRAM.prepare, np.ones(2), midpoints(Beta._field_defaults["classes"]))
 
 

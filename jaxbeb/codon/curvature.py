@@ -49,7 +49,8 @@ def _counted(objective: Objective, point: Floats) -> Floats:
 
 def _visible(objective: Objective, lengths: Floats) -> Floats:
     """For each label, the substitutions that later ones have not hidden."""
-    return np.bincount(objective.likelihood.labels, objective.likelihood.gene.coverage * lengths / (1 + lengths / 2) ** 2)
+    counts = objective.likelihood.gene.coverage * lengths / (1 + lengths / 2) ** 2
+    return np.bincount(objective.likelihood.labels, counts).astype(float)
 
 
 def _with_frequencies(objective: Objective, point: Floats, diagonal: Floats) -> Curvature:

@@ -69,7 +69,11 @@ class LogLikelihood:
     def __init__(self, gene: Gene, model: CodonModel) -> None:
         gene.require_parameters(model)
         self._gene, self._model = gene, model
-        self._plan = gene.plan(model.branch_labels(gene.tree.labels), Batching.for_device().width, min_blocks=64)
+        self._plan = gene.plan(
+            model.branch_labels(gene.tree.labels),
+            Batching.for_device(jax.default_backend() != "cpu").width,
+            min_blocks=64,
+        )
         starts = {**gene.starting_rates, **model.central_values, **model.starts}
         free = [name for name in (*gene.rate_parameters, *model.parameters) if name not in model.fixed]
         self.parameters: dict[str, float] = {name: starts[name] for name in free}

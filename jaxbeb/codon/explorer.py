@@ -12,7 +12,7 @@ from jaxbeb.codon.objective import Estimate, Objective
 from jaxbeb.codon.optimum import TOLERANCE, Lift, Optimum, polish
 from jaxbeb.codon.search import Candidate, Search
 from jaxbeb.codon.surface import Centre, Surface
-from jaxbeb.inference.profile import ROUGHLY
+from jaxbeb.inference.profile import DEVIATIONS, ROUGHLY
 from jaxbeb.models.catalog import catalog
 from jaxbeb.models.model import CodonModel
 from jaxbeb.models.parameters import Values
@@ -35,11 +35,13 @@ class Explorer:
         self._first_centre = Centre(mixture.rates, mixture.lengths, np.minimum(mixture.mean_omegas, _LARGEST_MEAN))
         self._surfaces = {self._unlabelled: [Surface(self._unlabelled, self._first_centre)]}
         self._searched: dict[CodonModel, Values] = {}
+        self._summits: dict[CodonModel, list[Values]] = {}  # those of each fitted model that an interval could reach
 
     def forked(self) -> Self:
         """A copy whose new surfaces are its own."""
         other = copy.copy(self)
         other._surfaces, other._searched = dict(self._surfaces), dict(self._searched)
+        other._summits = dict(self._summits)
         return other
 
     def best_fit(
@@ -60,25 +62,30 @@ class Explorer:
             rivals += self._search(surface, model).rivals(best.estimate.values, known, margin)[:MAX_RIVALS]
             if len(surfaces) == 1 and best.mixture.mean_omegas.max() < _LARGEST_MEAN:
                 self._surfaces[likelihood] = [surface]
+        self._summits[model] = [one.values for one in (first, *others, *rivals) if one.lnL > height - 2 * DEVIATIONS**2]
         for rival in rivals:
             best = best.or_better(self._polished(objective, rival, best, best.lnL))
         return best
 
     def held_rival(
-        self, objective: Objective, name: str, end: Optimum, bound: float, floor: float
+        self, objective: Objective, name: str, end: Optimum, bound: float, floor: float, thorough: bool
     ) -> Optimum | None:
         """A fit above `floor` with one parameter held at `bound`, or else as in `reached`, if the search sees one.
 
-        `reached` is a fit at `floor` itself, and so shows where the surface puts that height.
+        `reached` is a fit at `floor` itself, and so shows where the surface puts that height. Unless `thorough`,
+        the search starts only from the model's other optima.
         """
         reached = end.estimate
         surface, known = self._surfaces_of(objective.likelihood)[0], self._known_points(objective.model, {})
+        known += self._summits.get(objective.model, [])
         at_end, at_bound = (objective.holding(name, value) for value in (reached.values[name], bound))
         search = self._search(surface, at_end.model)
         level = search.summit_near(reached.values).value - RIVAL_MARGIN / 2
         beyond = self._search(surface, at_bound.model).candidates([*known, reached.values], thorough=False)[:1]
         trials = [(at_bound, candidate) for candidate in beyond if candidate.lnL > level]
-        trials += [(at_end, candidate) for candidate in search.rivals(reached.values, known, RIVAL_MARGIN / 2)[:1]]
+        trials += [
+            (at_end, candidate) for candidate in search.rivals(reached.values, known, RIVAL_MARGIN / 2, thorough)[:1]
+        ]
         fits = (self._polished(held, candidate, end, floor, ROUGHLY) for held, candidate in trials)
         return next((fit for fit in fits if fit.lnL > floor + 0.02), None)
 
@@ -111,7 +118,12 @@ class Explorer:
         return Search(surface, model, self._free_lengths)
 
     def _polished(
-        self, objective: Objective, candidate: Candidate, guide: Optimum, to_beat: float = -np.inf, tolerance: float = TOLERANCE
+        self,
+        objective: Objective,
+        candidate: Candidate,
+        guide: Optimum,
+        to_beat: float = -np.inf,
+        tolerance: float = TOLERANCE,
     ) -> Optimum:
         """`guide` gives what the search held: the rates and, unless the root has a place, the tree's shape."""
         likelihood, lengths, base = objective.likelihood, candidate.lengths, guide.estimate

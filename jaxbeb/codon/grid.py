@@ -14,7 +14,8 @@ from jax import lax
 from jaxbeb.data.arrays import Floats, Integers, padded
 from jaxbeb.engine.loops import at, take, write
 from jaxbeb.engine.plan import bucket
-from jaxbeb.runtime.programs import Program, to_device
+from jaxbeb.runtime.devices import to_device
+from jaxbeb.runtime.programs import Program
 from jaxbeb.runtime.threads import in_background
 
 CHUNK = 1024  # grid points
@@ -53,8 +54,18 @@ def _totals(block: _Block, chunk: _Chunk) -> jax.Array:
     return jax.vmap(partial(_total, block, chunk.n_classes))(chunk.proportions, chunk.rows)
 
 
+def _log(values: jax.Array) -> jax.Array:
+    """Of positive, normal doubles, to 1e-13. XLA's CPU logarithm is not vectorised, and was most of the grid's time."""
+    bits = lax.bitcast_convert_type(values, jnp.int64)
+    exponents = bits - np.sqrt(0.5).view(np.int64) >> 52
+    near_one = lax.bitcast_convert_type(bits - (exponents << 52), jnp.float64)
+    ratio = (near_one - 1) / (near_one + 1)  # whose inverse hyperbolic tangent is half the logarithm
+    series = jnp.polyval(2 / np.arange(15, 0, -2), ratio**2, unroll=8)
+    return exponents.astype(jnp.int32) * np.log(2) + ratio * series
+
+
 def _log_likelihoods(block: _Block, chunk: _Chunk) -> jax.Array:
-    return jnp.log(_totals(block, chunk)) @ block.counts
+    return _log(_totals(block, chunk)) @ block.counts
 
 
 def _moments(block: _Block, chunk: _Chunk, weights: jax.Array) -> jax.Array:

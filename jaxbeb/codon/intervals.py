@@ -1,11 +1,11 @@
 """95% profile-likelihood intervals for a fit's omegas."""
 
-from functools import partial
 from itertools import product
 
 from jaxbeb.codon.fitting import Fitter
 from jaxbeb.codon.optimum import Optimum, evaluate, polish
-from jaxbeb.inference.ascent import Summit
+from jaxbeb.data.arrays import Floats
+from jaxbeb.inference.ascent import Evaluation, Summit
 from jaxbeb.inference.profile import DEVIATIONS, ROUGHLY, interval_end
 from jaxbeb.results.records import Interval
 from jaxbeb.runtime.threads import concurrently
@@ -26,7 +26,13 @@ def _end(fitter: Fitter, optimum: Optimum, name: str, side: int) -> float:
     kind, axis = objective.space.free[name], list(objective.space.free).index(name)
     bound, floor = float(kind.upper if side > 0 else kind.lower), optimum.lnL - DEVIATIONS**2 / 2
     start = Summit(optimum.point, optimum.lnL, True, optimum.gradient, optimum.curvature)
-    evaluator = partial(evaluate, objective, guide=optimum)
+    evaluations = 0
+
+    def evaluator(point: Floats) -> Evaluation:
+        nonlocal evaluations
+        evaluations += 1
+        return evaluate(objective, point, guide=optimum)
+
     for _ in range(5):
         end = Optimum(objective, *interval_end(evaluator, start, optimum.lnL, objective.upper, axis, side))
         rival = None
@@ -35,7 +41,8 @@ def _end(fitter: Fitter, optimum: Optimum, name: str, side: int) -> float:
         if end.estimate.values[name] == bound or model.interchangeable:
             break
         if model.is_mixture and len(model.space) > 1:
-            rival = fitter.explorer().held_rival(objective, name, end, bound, floor)
+            # An end that was found at once lies on a quadratic hill, from which no new ridge has forked.
+            rival = fitter.explorer().held_rival(objective, name, end, bound, floor, thorough=evaluations > 2)
         elif abs(end.point[axis] - kind.coordinate(bound)) < 0.5:
             rival = polish(objective.holding(name, bound), optimum.estimate, None, floor, ROUGHLY, guide=optimum)
         if not rival or rival.lnL < floor:

@@ -20,7 +20,8 @@ from jaxbeb.data.arrays import Floats, Integers
 from jaxbeb.engine import pruning
 from jaxbeb.engine.plan import Plan
 from jaxbeb.engine.pruning import Chain, Workspace
-from jaxbeb.runtime.programs import Program, on_accelerator, to_device
+from jaxbeb.runtime.devices import to_device
+from jaxbeb.runtime.programs import Program
 from jaxbeb.runtime.threads import available_cores, in_background, side_by_side
 
 
@@ -34,9 +35,9 @@ class Batching(NamedTuple):
     width: int  # tiles in one step
 
     @staticmethod
-    def for_device() -> "Batching":
+    def for_device(is_gpu: bool) -> "Batching":
         """A CPU runs classes on threads and wants small steps; on a GPU a small step is all launch latency."""
-        return Batching(lanes=12, width=8) if on_accelerator() else Batching(lanes=1, width=1)
+        return Batching(lanes=12, width=8) if is_gpu else Batching(lanes=1, width=1)
 
 
 def point_size(plan: Plan, substitution: Substitution) -> int:

@@ -24,6 +24,15 @@ def chunk_blocks(n_branches: int) -> int:
     return store_capacity(min(max(8 * n_branches, 512), max(2 * n_branches, 10240)))
 
 
+def gpu_suits(n_cells: int, repeated: bool = False) -> bool:
+    """Whether a GPU should beat this machine's cores on an alignment of so many codons in all.
+
+    Starting it costs seconds, which one fit must earn back. Many fits need only outweigh the Python of each search,
+    which runs on one core for a GPU but on all of them for the CPU.
+    """
+    return n_cells >= available_cores() * (10_000 if repeated else 100_000)
+
+
 def buffer_bytes() -> int:
     """For the passes that run at one time, and those that wait for their reverse ones. One pass may exceed it."""
     return int(min(available_cores() * 1.3 * GIB, memory_limit() / 3))

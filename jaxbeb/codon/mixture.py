@@ -8,12 +8,14 @@ import numpy as np
 
 from jaxbeb.codon.gene import Gene
 from jaxbeb.codon.kernel import Batching, Kernel
-from jaxbeb.codon.memory import chunk_blocks
+from jaxbeb.codon.memory import BLOCK_BYTES, chunk_blocks
 from jaxbeb.data.arrays import Floats, Integers
+from jaxbeb.runtime.devices import device_bytes, on_gpu
 from jaxbeb.runtime.threads import available_cores, side_by_side
 
 Result = TypeVar("Result")
 
+_STORES_ON_GPU = 16  # those of a Hessian product, for two at a time, within half its memory
 _LARGEST_LOG_RATIO = 200.0  # an empty class may fit a site immeasurably better than the mixture does
 
 
@@ -49,8 +51,11 @@ class MixtureLikelihood:
         self.gene = gene
         self.labels = labels
         self.counts = gene.patterns.counts.astype(float)
-        lanes, width = batching or Batching.for_device()
-        chunks = gene.chunked_plans(labels, width, width * chunk_blocks(gene.tree.n_branches))
+        lanes, width = batching or Batching.for_device(on_gpu())
+        blocks = chunk_blocks(gene.tree.n_branches)
+        # A GPU takes as long for a full step as for a nearly empty one, so its chunks are as large as it can hold.
+        blocks = max(blocks, min(device_bytes() // (_STORES_ON_GPU * lanes * BLOCK_BYTES), width * blocks))
+        chunks = gene.chunked_plans(labels, width, blocks)
         self.kernels = [Kernel(gene, labels, patterns, plan, lanes) for patterns, plan in chunks]
 
     def _by_chunk(self, function: Callable[[Kernel], Result], n_classes: int) -> list[Result]:

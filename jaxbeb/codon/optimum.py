@@ -62,7 +62,7 @@ def evaluate(
     objective: Objective, point: Floats, searched: Floats | None = None, guide: Optimum | None = None
 ) -> Evaluation:
     def curvature() -> Curvature:
-        return guess_curvature(objective, point, searched, guide and guide.lesson_for(objective))
+        return guess_curvature(objective, point, searched, guide.lesson_for(objective) if guide else None)
 
     return Evaluation(*objective.value_and_gradient(point), curvature)
 
@@ -76,7 +76,7 @@ def polish(
     lift: Lift = no_lift,
     guide: Optimum | None = None,
 ) -> Optimum:
-    """Climb to the nearest optimum, in all parameters. 
+    """Climb to the nearest optimum, in all parameters.
 
     `searched` is a candidate's information, and `guide` an earlier fit of the gene whose curvature is a start.
     """

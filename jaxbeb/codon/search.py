@@ -58,10 +58,12 @@ class Search:
         """The separate optima, best first, from the `known` points and, if `thorough`, from many others."""
         return [self._candidate(summit) for summit in self._separate(self._summits(known, thorough))]
 
-    def rivals(self, incumbent: Values, known: Sequence[Values], margin: float) -> list[Candidate]:
+    def rivals(
+        self, incumbent: Values, known: Sequence[Values], margin: float, thorough: bool = True
+    ) -> list[Candidate]:
         """Those that are separate from the incumbent's, and at most `margin` below it on this surface."""
         own = self.summit_near(incumbent)
-        close = [summit for summit in self._summits([*known, incumbent]) if summit.value > own.value - margin]
+        close = [one for one in self._summits([*known, incumbent], thorough) if one.value > own.value - margin]
         return [self._candidate(summit) for summit in self._separate([own, *close])[1:]]
 
     def summit_near(self, values: Values) -> Summit:

@@ -41,7 +41,7 @@ def _evolve_class(
     return evolve(seed, Chain(*generators(substitution, substitution.start, omegas, means), lengths), *tree)
 
 
-_EVOLVE = Program(_evolve_class)
+_EVOLVE = Program(_evolve_class, cpu_options={})  # so that a seed gives the same sequences beside any GPU
 
 
 def simulate(design: Design, seed: Sequence[int]) -> Simulated:

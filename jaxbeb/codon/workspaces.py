@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxbeb.codon import memory
 from jaxbeb.engine.pruning import Workspace
-from jaxbeb.runtime.programs import to_device
+from jaxbeb.runtime.devices import device_bytes, on_gpu, to_device
 
 Shapes = tuple[tuple[int, ...], ...]
 
@@ -22,7 +22,7 @@ class WorkspacePool:
         self.shapes = Workspace(*(jax.ShapeDtypeStruct(shape, np.float64) for shape in shapes))
         self.idle: list[Workspace] = []
         size = 8 * sum(shape.size for shape in self.shapes)
-        self._most = memory.buffer_bytes() // size
+        self._most = (device_bytes() // 2 if on_gpu() else memory.buffer_bytes()) // size
         self._working = self._kept = 0
         self._changed = threading.Condition()
 
@@ -71,9 +71,9 @@ class WorkspacePool:
             release(held)
 
 
-_POOLS: WeakValueDictionary[Shapes, WorkspacePool] = WeakValueDictionary()
+_POOLS: WeakValueDictionary[tuple[bool, Shapes], WorkspacePool] = WeakValueDictionary()
 
 
 def pool_of(shapes: Shapes) -> WorkspacePool:
-    """Kernels of one shape share their workspaces, which are freed with the last of them."""
-    return _POOLS.setdefault(shapes, WorkspacePool(shapes))
+    """Kernels of one shape and device share their workspaces, which are freed with the last of them."""
+    return _POOLS.setdefault((on_gpu(), shapes), WorkspacePool(shapes))

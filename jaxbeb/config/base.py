@@ -49,6 +49,7 @@ NcbiTable = Annotated[
     int, BeforeValidator(lambda given: find_genetic_code(given).number, json_schema_input_type=int | str)
 ]
 Priors = Annotated[dict[str, str], BeforeValidator(_plain_priors)]
+Device = Literal["auto", "cpu", "gpu"]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 
 
@@ -81,8 +82,9 @@ class Settings(BaseModel):
 
 
 class Request(Settings):
-    """An analysis, and where its results go."""
+    """An analysis, where it runs, and where its results go."""
 
+    device: Device = "auto"
     out: FilePath | None = None
     overwrite: bool = False
     json_only: bool = False

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from jaxbeb.config.base import Request, Seed, Settings, did_you_mean
-from jaxbeb.config.evidence import EvidenceSettings, Positive, Substitution, SubstitutionOrText
+from jaxbeb.config.evidence import EvidenceSettings, Positive, Substitution, SubstitutionOrText, asks_for_gpu
 from jaxbeb.config.simulation import Replicates
 from jaxbeb.data.limits import MAX_CODONS, MAX_DATED_TIPS
 from jaxbeb.models.dated import DEMOGRAPHIC, PROPORTIONS, Clock, Coalescent
@@ -71,6 +71,13 @@ class EvidenceStudyRequest(Request):
     evidence: EvidenceSettings = Field(default_factory=EvidenceSettings)
     replicates: Replicates = 100
     seed: Seed = 1
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_gpu_takes_batches(cls, given: Any) -> Any:
+        if asks_for_gpu(given) and isinstance(evidence := given.get("evidence") or {}, dict):
+            return given | {"evidence": evidence | {"batched": True}}
+        return given
 
     @model_validator(mode="after")
     def _each_scenario_has_a_true_model(self) -> Self:

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Self, TypedDict
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from jaxbeb.config.base import FilePath, Request, Seed, Settings, did_you_mean
+from jaxbeb.config.base import Device, FilePath, Request, Seed, Settings, did_you_mean
 from jaxbeb.models.dated import DEMOGRAPHIC, GTR_RATES, PARAMETERS, SPREADS, Clock, Coalescent, DatedModel, Estimator
 from jaxbeb.models.dated_priors import Prior, default_priors, read_prior
 
@@ -41,6 +41,7 @@ class EvidenceOptions(TypedDict, total=False):
     max_sweeps: int
     share_trees: bool
     batched: bool
+    device: Device
     seed: int
     out: str | PathLike[str] | None
     overwrite: bool
@@ -198,6 +199,10 @@ class EvidenceSettings(Settings):
         }
 
 
+def asks_for_gpu(settings: Any) -> bool:
+    return isinstance(settings, dict) and str(settings.get("device")).lower() == "gpu"
+
+
 class EvidenceRequest(EvidenceSettings, Request):
     alignment: FilePath
     dates: FilePath | None = None
@@ -213,6 +218,11 @@ class EvidenceRequest(EvidenceSettings, Request):
         | None
     ) = None
     seed: Seed = 1
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_gpu_takes_batches(cls, given: Any) -> Any:
+        return given | {"batched": True} if asks_for_gpu(given) else given
 
     @field_validator("dates_from_names")
     @classmethod

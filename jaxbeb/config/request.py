@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self, TypedDict
 
 from pydantic import Field, FiniteFloat, InstanceOf, field_serializer, field_validator, model_validator
 
-from jaxbeb.config.base import FilePath, NcbiTable, OneOrSeveral, Priors, Request, Seed, Settings
+from jaxbeb.config.base import Device, FilePath, NcbiTable, OneOrSeveral, Priors, Request, Seed, Settings
 from jaxbeb.models.catalog import catalog
 from jaxbeb.models.model import CodonModel
 
@@ -46,6 +46,7 @@ class FitOptions(DataOptions, total=False):
     effect_omega: float
     effect_share: float
     seed: int
+    device: Device
     out: str | PathLike[str] | None
     overwrite: bool
     json_only: bool

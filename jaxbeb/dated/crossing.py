@@ -18,6 +18,7 @@ from jaxbeb.dated.state import State, flattened, picked
 from jaxbeb.dated.working import Working
 from jaxbeb.dated.working_fit import Fitted, fit_working
 from jaxbeb.inference.evidence import Estimate, bridge, overlap
+from jaxbeb.runtime.devices import to_device
 
 # Gaps between the median log weights of the two directions, which equal their variance.
 _GAP_WITHOUT_STONES = 14.0
@@ -69,7 +70,7 @@ def _log_weights(
 def _cross(sampler: Sampler, progress: Progress, fitted: Fitted, starts: State, stones: int) -> None:
     """`starts` are [runs, paths] that the working distribution was not fitted to."""
     rng, shape = sampler.rng("crossing", len(progress.crossings)), starts.log_likelihood.shape
-    steps, working = np.repeat(progress.chains.steps, shape[1], 0), sampler.on_device(fitted.working)
+    steps, working = np.repeat(progress.chains.steps, shape[1], 0), to_device(fitted.working)
     sides = (
         _log_weights(sampler, working, own, steps, stones, direction, rng).reshape(shape)
         for own, direction in ((fitted.draw(len(steps), rng), 1), (flattened(starts), -1))

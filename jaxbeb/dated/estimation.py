@@ -17,7 +17,7 @@ from jaxbeb.dated.progress import Progress
 from jaxbeb.dated.sampler import Sampler
 from jaxbeb.inference.chains import each_run
 from jaxbeb.inference.evidence import Estimate, path_sampling, stepping_stone
-from jaxbeb.runtime.threads import available_cores
+from jaxbeb.runtime.threads import available_cores, in_this_context
 
 _TITLES = {"posterior": "Sampling trees", "gss": "Crossing the stones", "ladder": "Power posteriors"}
 _SECONDS_BETWEEN_SAVES = 10.0
@@ -176,12 +176,16 @@ def estimate_evidence(
                 if settings.share_trees and sharing.can_share(one.sampler.problem, model.sampler.problem)
             ]
             earlier = {name: futures[name] for name in family if name in futures}
-            futures[model.name] = drivers.submit(model.estimate, earlier, len(family) > len(earlier) + 1)
+            futures[model.name] = drivers.submit(
+                in_this_context(model.estimate), earlier, len(family) > len(earlier) + 1
+            )
         for done in as_completed(futures.values()):
             done.result()
         findings = {name: future.result() for name, future in futures.items()}
         if settings.needs_ladder:
-            for finished in as_completed([drivers.submit(one.climb_ladder, findings[one.name]) for one in models]):
+            for finished in as_completed(
+                [drivers.submit(in_this_context(one.climb_ladder), findings[one.name]) for one in models]
+            ):
                 finished.result()
         return findings
     finally:

@@ -10,12 +10,13 @@ import numpy as np
 from jaxbeb.data.arrays import Floats, Integers
 from jaxbeb.dated.problem import Problem
 from jaxbeb.dated.schedule import schedule, tuned
-from jaxbeb.dated.state import Bundle, Sites, State, flattened, joined, picked, stacked
+from jaxbeb.dated.state import Sites, State, flattened, joined, picked, stacked
 from jaxbeb.dated.sweep import RECORDS, Outcome, Plan, Task, advance
 from jaxbeb.dated.working import Working
 from jaxbeb.dated.working_fit import blank_working
+from jaxbeb.runtime.devices import device_bytes, to_device
 from jaxbeb.runtime.native import cpu_kernel
-from jaxbeb.runtime.programs import Program, device_bytes, to_device
+from jaxbeb.runtime.programs import Program
 from jaxbeb.runtime.threads import side_by_side
 
 _ONE_CHAIN = cpu_kernel(advance, "dated.advance")
@@ -49,7 +50,7 @@ class Samples(NamedTuple):
 def _lanes(sites: Sites) -> int:
     """One size for every batch, since each size takes long to compile and idle lanes cost a GPU little."""
     each = 3 * sites.tips.size * sites.gamma_rates.shape[1] * (sites.tips.itemsize + 1)
-    room = (device_bytes() or 0) // (8 * each)
+    room = device_bytes() // (8 * each)
     return int(min(2 ** max(room.bit_length() - 1, 0), _MOST_LANES)) if device_bytes() else _LANES_ON_CPU
 
 
@@ -59,10 +60,7 @@ class Sampler:
         self.problem, self._seed, self._pulse = problem, seed, pulse
         self.lanes = _lanes(problem.sites) if batched else 0
         self._schedules = {direction: schedule(problem, direction) for direction in (-1, 0, 1)}
-        self._constant = self.on_device((problem.sites, problem.model, blank_working(problem)))
-
-    def on_device(self, arrays: Bundle) -> Bundle:
-        return to_device(arrays, on_cpu=not self.lanes)
+        self._constant = to_device((problem.sites, problem.model, blank_working(problem)))
 
     def rng(self, purpose: str, count: int) -> np.random.Generator:
         """The same stream for the same step, so that neither a restart nor the number of cores changes a result."""

@@ -73,7 +73,7 @@ class Curvature(NamedTuple):
         """The columns and block that account for all the curvature along the columns of `directions`."""
         images = self.diagonal[:, None] * directions + self.basis @ (self.core @ (self.basis.T @ directions))
         block = directions.T @ images + 1e-9 * np.eye(directions.shape[1])
-        return np.linalg.solve(block, images.T).T, block
+        return images @ np.linalg.inv(block), block
 
     def trailing(self, first: int) -> "Curvature":
         """The block from coordinate `first` on, without its weakest corrections to the diagonal."""

@@ -7,14 +7,18 @@ from typing import NoReturn
 
 from jaxbeb.runtime.threads import CORES_VARIABLE
 
-ASYNC_VARIABLE = "JAX_CPU_ENABLE_ASYNC_DISPATCH"
+_is_claimed = False
+
+
+def is_claimed() -> bool:
+    return _is_claimed
 
 
 def claim_process() -> None:
     """Call before NumPy or JAX is imported."""
+    global _is_claimed
+    _is_claimed = True
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Our own threads run the programs; handing each to one more thread only adds latency.
-    os.environ.setdefault(ASYNC_VARIABLE, "0")
     # A thread that returns from a program would wait 5 ms, longer than the program took, for one that runs Python.
     sys.setswitchinterval(1e-4)
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # a GPU may be shared

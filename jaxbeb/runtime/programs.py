@@ -17,14 +17,16 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import jaxlib.version
 from jax.experimental import serialize_executable
 
 from jaxbeb.runtime import cache as disk
-from jaxbeb.runtime.process import ASYNC_VARIABLE
+from jaxbeb.runtime.devices import cpu, current_device, engine_versions
 
-if os.environ.get(ASYNC_VARIABLE) == "0":  # JAX reads most of its settings from the environment, but not this one
-    jax.config.update("jax_cpu_enable_async_dispatch", False)
+# Our threads already fill the cores, so an operation that XLA splits among them again only adds waiting.
+_CPU_OPTIONS: dict[str, Any] = {
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    "xla_cpu_multi_thread_eigen": False,
+}
 
 
 class Program:
@@ -37,7 +39,7 @@ class Program:
         donate: tuple[int, ...] = (),
         cpu_options: dict[str, Any] | None = None,
     ) -> None:
-        """With `cpu_options`, which are the compiler's, it is for the CPU whatever the default device."""
+        """With `cpu_options`, which are the compiler's, it is for the CPU whatever the job's device."""
         self._cpu_options = cpu_options
         self._name = name or f"{function.__module__}.{function.__qualname__}"
         self._jitted = jax.jit(function, donate_argnums=donate, keep_unused=True)
@@ -51,19 +53,20 @@ class Program:
     def prepare(self, *arguments: Any) -> Callable[..., Any]:
         """Load or compile the executable for arguments, or `jax.ShapeDtypeStruct`s, of these shapes."""
         leaves, structure = jax.tree.flatten(arguments)
-        signature = (structure, *((leaf.shape, leaf.dtype) for leaf in leaves))
+        device = current_device() if self._cpu_options is None else cpu()
+        signature = (device.platform, structure, *((leaf.shape, leaf.dtype) for leaf in leaves))
         if signature not in self._executables:
             with self._locks.setdefault(signature, threading.Lock()), jax.enable_x64(True):
                 if signature not in self._executables:
-                    device = device_for(on_cpu=self._cpu_options is not None)
                     place = jax.sharding.SingleDeviceSharding(device)
                     shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=place), arguments)
                     key = hashlib.sha256(f"{_environment(device)} {self._name} {signature}".encode()).hexdigest()[:32]
-                    self._executables[signature] = _load(key, device) or self._compile(key, shapes)
+                    self._executables[signature] = _load(key, device) or self._compile(key, shapes, device)
         return self._executables[signature]
 
-    def _compile(self, key: str, shapes: Any) -> Callable[..., Any]:
-        compiled = self._jitted.lower(*shapes).compile(self._cpu_options)
+    def _compile(self, key: str, shapes: Any, device: Any) -> Callable[..., Any]:
+        options = _CPU_OPTIONS | (self._cpu_options or {}) if device.platform == "cpu" else None
+        compiled = self._jitted.lower(*shapes).compile(options)
         with suppress(ValueError, NotImplementedError, jax.errors.JaxRuntimeError):  # a backend that cannot serialise
             disk.save(key, zlib.compress(pickle.dumps(serialize_executable.serialize(compiled)), 1))
         return compiled
@@ -85,28 +88,6 @@ def _environment(device: Any) -> str:
         for path in sorted((package / layer).glob("*.py")):
             source.update(path.read_bytes())
     return str((
-        source.hexdigest(), engine_versions(device.platform == "cpu"), device.client.platform_version,
+        source.hexdigest(), engine_versions(device), device.client.platform_version,
         disk.processor_identity(), os.environ.get("XLA_FLAGS"),
     ))  # fmt: skip
-
-
-def device_for(on_cpu: bool) -> Any:
-    return jax.devices("cpu" if on_cpu else None)[0]
-
-
-def to_device(arrays: Any, on_cpu: bool = False) -> Any:
-    with jax.enable_x64(True):
-        return jax.device_put(arrays, device_for(on_cpu), may_alias=False)
-
-
-def on_accelerator() -> bool:
-    return bool(jax.default_backend() != "cpu")
-
-
-def device_bytes() -> int | None:
-    """An accelerator's memory."""
-    return (jax.devices()[0].memory_stats() or {}).get("bytes_limit") if on_accelerator() else None
-
-
-def engine_versions(on_cpu: bool = False) -> dict[str, str]:
-    return {"jax": jax.__version__, "jaxlib": jaxlib.version.__version__, "device": device_for(on_cpu).device_kind}

@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from functools import cache
 from typing import TypeVar
 
@@ -26,6 +27,12 @@ def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(available_cores(), thread_name_prefix=POOL_NAME)
 
 
+def in_this_context(function: Callable[..., Result]) -> Callable[..., Result]:
+    """For another thread, which would not otherwise know the job's device."""
+    context = copy_context()
+    return lambda *arguments: context.copy().run(function, *arguments)
+
+
 def _must_run_in_place() -> bool:
     return available_cores() == 1 or threading.current_thread().name.startswith(POOL_NAME)
 
@@ -35,7 +42,7 @@ def side_by_side(function: Callable[[Item], Result], items: Iterable[Item]) -> l
     listed = list(items)
     if len(listed) < 2 or _must_run_in_place():
         return [function(item) for item in listed]
-    return list(_pool().map(function, listed))
+    return list(_pool().map(in_this_context(function), listed))
 
 
 def concurrently(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
@@ -43,11 +50,11 @@ def concurrently(function: Callable[[Item], Result], items: Iterable[Item]) -> l
     if _must_run_in_place():
         return [function(item) for item in items]
     with ThreadPoolExecutor(2, thread_name_prefix="jaxbeb-driver") as drivers:
-        return list(drivers.map(function, items))
+        return list(drivers.map(in_this_context(function), items))
 
 
 def in_background(task: Callable[[], object]) -> None:
     """Start work whose result will be found in a cache; whoever needs it meets any error again."""
     executor = ThreadPoolExecutor(1, thread_name_prefix="jaxbeb-prepare")
-    executor.submit(task)
+    executor.submit(in_this_context(task))
     executor.shutdown(wait=False)

@@ -31,12 +31,12 @@ _LOCAL_SETTINGS: dict[str, Any] = {
 }
 
 
-def _gpus() -> list[str]:
-    if not find_spec("jax_plugins"):  # JAX has no GPU support, so the driver need not load it
+def _gpus(device: str) -> list[str]:
+    if device == "auto" and not find_spec("jax_plugins"):  # JAX has no GPU support, so the driver need not load it
         return []
-    import jax
+    from jaxbeb.runtime.devices import chosen_gpus
 
-    count = 0 if jax.default_backend() == "cpu" else jax.device_count()
+    count = len(chosen_gpus(device, gpu_suits=True))
     return [name for name in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if name][:count] or list(
         map(str, range(count))
     )
@@ -55,7 +55,7 @@ def connected(request: ScanRequest, n_genes: int) -> Iterator[Any]:
 
 @contextmanager
 def _local_cluster(request: ScanRequest, n_genes: int) -> Iterator[Any]:
-    gpus = _gpus()
+    gpus = [] if request.device == "cpu" else _gpus(request.device)
     count = request.workers or len(gpus) or max(min(available_cores(), memory_limit() // _WORKER_BYTES), 1)
     count = min(count, n_genes)
     environment = {
@@ -84,12 +84,12 @@ def _local_cluster(request: ScanRequest, n_genes: int) -> Iterator[Any]:
 
 
 def run_genes(
-    client: Any, jobs: Iterator[GeneJob], n_genes: int, batched: bool | None, announce: Callable[[str], None]
+    client: Any, jobs: Iterator[GeneJob], n_genes: int, request: ScanRequest, announce: Callable[[str], None]
 ) -> Iterator[Finished]:
     """As they finish. Only a few are sent ahead, so memory does not grow with their number."""
     announce("Waiting for a worker")
     try:
-        version, has_gpu = client.submit(genes.describe_worker, pure=False).result()
+        version, has_gpu = client.submit(genes.describe_worker, request.device, pure=False).result()
     except KilledWorker:
         raise ChildProcessError(
             "The workers die as they start. Check that they have jaxbeb and enough memory."
@@ -98,12 +98,13 @@ def run_genes(
         raise InputError(
             f"The workers have jaxbeb {version}, but this is {__version__}.", "Install one version on all."
         )
-    size = min(genes.BATCH, n_genes) if (has_gpu if batched is None else batched) else 0
+    size = min(genes.BATCH, n_genes) if (has_gpu if request.batched is None else request.batched) else 0
+    device = request.device
     finishing, sent = as_completed(loop=client.loop), dict[Any, list[GeneJob]]()
 
     def send(group: list[GeneJob], batch_size: int) -> None:
         # A closure, since Dask would search a list of arguments for tasks.
-        future = client.submit(lambda: genes.fit_genes(group, batch_size), key=f"genes-{uuid4().hex}")
+        future = client.submit(lambda: genes.fit_genes(group, batch_size, device), key=f"genes-{uuid4().hex}")
         sent[future] = group
         finishing.add(future)
 

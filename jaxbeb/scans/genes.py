@@ -11,6 +11,7 @@ import numpy as np
 from jaxbeb._version import __version__
 from jaxbeb.api.fit import analyse_gene
 from jaxbeb.api.inputs import read_inputs
+from jaxbeb.api.output import engine
 from jaxbeb.config.request import FitRequest
 from jaxbeb.errors import InputError
 from jaxbeb.io.alignment import FINAL_STOPS
@@ -50,21 +51,23 @@ def failure(name: str, key: str, reason: str) -> Finished:
 def _start_worker() -> None:
     """Before JAX loads. Dask gives a worker one task for each core, so a task must keep to one."""
     from distributed import get_worker
-    from threadpoolctl import threadpool_limits
 
     os.environ.setdefault(CORES_VARIABLE, "1")
     claim_process()
-    if gpus := os.environ.get(GPUS_VARIABLE, "").split():
-        os.environ["CUDA_VISIBLE_DEVICES"] = gpus[int(get_worker().name) % len(gpus)]
-    threadpool_limits(1, "blas")
+    if shared := os.environ.get(GPUS_VARIABLE, "").split():
+        os.environ["CUDA_VISIBLE_DEVICES"] = shared[int(get_worker().name) % len(shared)]
+    if GPUS_VARIABLE not in os.environ:  # the user's worker outlives this scan, and the next may want its GPU
+        from jaxbeb.runtime.devices import gpus
+
+        gpus()
 
 
-def describe_worker() -> tuple[str, bool]:
-    """Its version of jaxbeb, and whether it has a GPU."""
+def describe_worker(device: str) -> tuple[str, bool]:
+    """Its version of jaxbeb, and whether it will use a GPU."""
     _start_worker()
-    from jaxbeb.runtime.programs import on_accelerator
+    from jaxbeb.runtime.devices import chosen_gpus
 
-    return __version__, on_accelerator()
+    return __version__, bool(chosen_gpus(device, gpu_suits=True))
 
 
 @cache
@@ -74,10 +77,11 @@ def _batch(size: int) -> "Batch":
     return Batch(size)
 
 
-def fit_genes(jobs: Sequence[GeneJob], batch_size: int) -> list[Finished]:
+def fit_genes(jobs: Sequence[GeneJob], batch_size: int, device: str) -> list[Finished]:
     """With a `batch_size` of 0, one after another."""
     _start_worker()
-    return _batch(batch_size).map(_fit_gene, jobs) if batch_size else [_fit_gene(job) for job in jobs]
+    with engine(device, gpu_suits=True):
+        return _batch(batch_size).map(_fit_gene, jobs) if batch_size else [_fit_gene(job) for job in jobs]
 
 
 def _fit_gene(job: GeneJob, lift: Any = None) -> Finished:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Unpack
 
 from jaxbeb._version import __version__
 from jaxbeb.api.output import Progress, open_resumable_folder, resolved_config, save, silent
+from jaxbeb.codon.memory import gpu_suits
 from jaxbeb.config.request import FitRequest, GeneSettings, identity_of
 from jaxbeb.config.scan import ScanOptions, ScanRequest
 from jaxbeb.errors import InputError
@@ -48,6 +49,10 @@ def check_scan(request: ScanRequest) -> _Checked:
         raise InputError("--workers and --dashboard set up a local cluster.", "Leave them out with --scheduler.")
     if request.dashboard and not find_spec("bokeh"):
         raise InputError("--dashboard needs the package bokeh.", "Install it with `pip install bokeh`.")
+    if request.device == "gpu" and not request.scheduler:
+        from jaxbeb.runtime.devices import chosen_gpus
+
+        chosen_gpus("gpu", gpu_suits=True)
     shared = [path for path in (request.tree, request.site_map) if path]
     genes, notices = list_genes(request.folder, shared)
     settings = {name: getattr(request, name) for name in GeneSettings.model_fields}
@@ -126,8 +131,12 @@ def _fit_all(
     from jaxbeb.scans.cluster import connected, run_genes
 
     done, total = 0, sum(sizes.values())  # a gene's time goes roughly with its size
+    # Workers elsewhere use the GPUs that they were given. A codon takes three characters of a file.
+    suits = request.scheduler or request.batched or gpu_suits(total // (3 * len(sizes)), repeated=True)
+    if request.device == "auto" and not suits:
+        request = request.model_copy(update={"device": "cpu"})
     with connected(request, len(sizes)) as client:
-        finishing = run_genes(client, jobs, len(sizes), request.batched, lambda stage: progress(stage, 0.0))
+        finishing = run_genes(client, jobs, len(sizes), request, lambda stage: progress(stage, 0.0))
         for count, finished in enumerate(finishing, start=1):
             yield finished
             done += sizes[finished[0].gene]

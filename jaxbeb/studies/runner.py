@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from jaxbeb.results.studies import Replicate
-from jaxbeb.runtime.programs import on_accelerator
+from jaxbeb.runtime.devices import on_gpu
 from jaxbeb.runtime.workers import Workers
 from jaxbeb.studies import replicates
 from jaxbeb.studies.job import Job
@@ -15,8 +15,8 @@ def run_replicates(
     job: Job, numbers: Sequence[int], total: int, workers: Workers, batched: bool | None = None
 ) -> Iterator[Replicate]:
     """Those `numbers` out of 1 to `total`, as they finish."""
-    if on_accelerator() if batched is None else batched:
+    if on_gpu() if batched is None else batched:
         return replicates.run_batched(job, numbers, total)
-    if len(numbers) < _FEWEST_FOR_WORKERS or workers.count < 2 or on_accelerator():
+    if len(numbers) < _FEWEST_FOR_WORKERS or workers.count < 2 or on_gpu():
         return replicates.run_in_turn(job, numbers)
     return workers.map(replicates.run_in_worker, job, numbers)
