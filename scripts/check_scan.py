@@ -21,7 +21,7 @@ from scipy import stats
 
 import jaxbeb
 from jaxbeb.data.tree import random_tree
-from scripts.benchmark import Case, time_codeml
+from scripts.codeml_peer import MODELS, time_codeml
 
 OPTIONS = {"models": "A-null,A", "foreground": "t1", "se": "none"}
 NULL = {"kappa": 2.5, "p0": 0.65, "p1": 0.25, "omega0": 0.1}
@@ -118,10 +118,10 @@ def codeml(home, kinds, sample=6):
         (home / name / "tree").write_text(f"1\n{fits[name]['A'].tree}\n")
     jobs = [(name, model) for name in names for model in ("A-null", "A")]
     with ThreadPoolExecutor(psutil.cpu_count()) as pool:
-        runs = list(pool.map(lambda job: time_codeml(Case(()), home / job[0], job[1]), jobs))
+        runs = list(pool.map(lambda job: time_codeml(home / job[0], MODELS[job[1]]), jobs))
     peer, gain = (
-        sum(run[0] for run in runs),
-        min(fits[n][m].lnL - run[1] for (n, m), run in zip(jobs, runs, strict=True)),
+        sum(run.seconds for run in runs),
+        min(fits[n][m].lnL - run.lnL for (n, m), run in zip(jobs, runs, strict=True)),
     )
     print(
         f"{sample} genes: {cpu:.1f} CPU s, start-up included, against codeml's {peer:.0f}, which is {peer / cpu:.0f}x"

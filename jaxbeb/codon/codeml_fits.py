@@ -86,7 +86,13 @@ def _described(fitter: Fitter, optimum: Optimum, sites: int, request: FitRequest
     errors = None
     if request.se != "none":
         scores = objective.pattern_scores(optimum.point) * np.sqrt(objective.likelihood.counts)
-        errors = errors_of(layout.of, optimum, scores @ scores.T, np.arange(len(scores)))
+        errors = errors_of(
+            lambda point: layout.of(objective.estimate(point)),
+            optimum.point,
+            objective.upper,
+            scores @ scores.T,
+            np.arange(len(scores)),
+        )
     return CodemlFit(
         site_model=sites,
         fit=fit,

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxbeb.codon.objective import Estimate
 from jaxbeb.codon.optimum import Optimum
 from jaxbeb.data.arrays import Flags, Floats, Integers
 from jaxbeb.inference import jets
@@ -51,15 +50,15 @@ def parameter_estimates(optimum: Optimum, method: str) -> tuple[dict[str, Parame
     return estimates, curvature
 
 
-def errors_of(figures: Callable[[Estimate], Floats], optimum: Optimum, information: Floats, axes: Integers) -> Floats:
+def errors_of(
+    figures: Callable[[Floats], Floats], point: Floats, upper: Floats, information: Floats, axes: Integers
+) -> Floats:
     """Each figure's SE by the delta method, or -1 as in codeml. `information` is in the coordinates `axes`."""
-    objective, point, here = optimum.objective, optimum.point, figures(optimum.estimate)
+    here = figures(point)
     jacobian = np.zeros((len(here), len(axes)))
     for column, axis in enumerate(axes):
-        step = 1e-6 if point[axis] + 1e-6 < objective.upper[axis] else -1e-6
-        jacobian[:, column] = (
-            figures(objective.estimate(point + step * (np.arange(len(point)) == axis))) - here
-        ) / step
+        step = 1e-6 if point[axis] + 1e-6 < upper[axis] else -1e-6
+        jacobian[:, column] = (figures(point + step * (np.arange(len(point)) == axis)) - here) / step
     sizes = np.sqrt(np.maximum(information.diagonal(), 1e-12))
     errors = standard_errors(information / np.outer(sizes, sizes), jacobian / sizes, flat=1e-9)
     return np.array([-1.0 if error is None else error for error in errors])

@@ -1,7 +1,7 @@
 """NCBI's genetic codes, over the 64 codons in codeml's order (TTT, TTC, TTA, TTG, TCT, ...)."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from itertools import product
 
 import numpy as np
@@ -25,11 +25,11 @@ class GeneticCode:
     def name(self) -> str:
         return self.names[0]
 
-    @property
+    @cached_property
     def sense(self) -> Flags:
         return np.array([letter != "*" for letter in self.amino_acids])
 
-    @property
+    @cached_property
     def synonymous(self) -> Flags:
         """[64, 64]"""
         letters = np.array(list(self.amino_acids))

@@ -3,7 +3,8 @@
 With R = I + Q / rate, exp(Q t) is the sum over k of Poisson(k; rate t) R^k. The powers are shared by all branches
 of a label, so a group of matrices is one product. A long branch is halved until the series is short, then
 squared. Unlike an eigendecomposition this is smooth where eigenvalues coincide, accepts zero frequencies, and
-keeps tiny probabilities accurate, since nothing is subtracted.
+keeps tiny probabilities accurate, since nothing is subtracted. A generator may change only one base at a time,
+which makes R sparse.
 """
 
 from functools import reduce
@@ -32,13 +33,34 @@ class Series(NamedTuple):
 
 def expand(generators: jax.Array, lengths: jax.Array, plan: Plan) -> tuple[Series, jax.Array]:
     """The series, and how often each block's matrix is to be squared."""
-    # Any rate at or above the fastest exit gives the same exponential, so it needs no derivative.
-    rates = lax.stop_gradient(jnp.maximum(-jnp.diagonal(generators, axis1=1, axis2=2).min(1), 1e-30))
-    steps = jnp.eye(STATES) + generators.mT / rates[:, None, None]
+    rates, steps = _uniformised(generators)
     label = (jnp.arange(plan.block_capacity)[:, None] >= plan.label_blocks[1:-1]).sum(1)
-    means = take(rates, label) * take(lengths, plan.branch_of_block)
+    weights, squarings = _halved(take(rates, label) * take(lengths, plan.branch_of_block))
+    return Series(steps, weights), squarings
+
+
+def one_matrix(generator: jax.Array, length: jax.Array) -> jax.Array:
+    """A lone branch's transposed matrix, by Horner's rule. It can be differentiated in forward mode."""
+    rate, step = _uniformised(generator)
+    (weights,), (squarings,) = _halved((rate * length)[None])
+    entries, identity = _single_changes(step), jnp.eye(STATES)
+    matrix = lax.scan(
+        lambda total, weight: (_times(entries, total) + weight * identity, None), 0 * identity, weights, reverse=True
+    )[0]
+    return repeat(squarings, lambda _, matrix: matrix @ matrix, matrix)
+
+
+def _uniformised(generators: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The rate, and R transposed."""
+    # Any rate at or above the fastest exit gives the same exponential, so it needs no derivative.
+    rates = lax.stop_gradient(jnp.maximum(-jnp.diagonal(generators, axis1=-2, axis2=-1).min(-1), 1e-30))
+    return rates, jnp.eye(STATES) + generators.mT / rates[..., None, None]
+
+
+def _halved(means: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The weights of the powers, once each mean is within reach, and how many halvings that took."""
     squarings = jnp.clip(jnp.ceil(jnp.log2(lax.stop_gradient(means) / REACH)), 0, MAX_SQUARINGS)
-    return Series(steps, _poisson(means * jnp.exp2(-squarings))), squarings.astype(jnp.int32)
+    return _poisson(means * jnp.exp2(-squarings)), squarings.astype(jnp.int32)
 
 
 @jax.custom_jvp

@@ -107,6 +107,12 @@ class Summit(NamedTuple):
     gradient: Floats
     curvature: Curvature  # as learnt on the way
 
+    def promised(self, lower: Floats, upper: Floats) -> "Summit":
+        """One step further, as the quadratic model expects it, without an evaluation."""
+        step, gain = best_step(self.curvature, self.gradient, *_room(self.point, lower, upper))
+        point, gradient = _onto_box(self.point + step, lower, upper), self.gradient - self.curvature.times(step)
+        return self._replace(point=point, value=self.value + gain, gradient=gradient)
+
 
 Climb = Generator[Floats, Evaluation, Summit]
 
@@ -123,8 +129,7 @@ def climb(
     here = yield point
     curvature, age, evaluations, last_gain, converged = here.curvature(), 0, 1, 0.0, False
     while here.is_finite and evaluations < limit:
-        room = np.maximum(lower - point, -LONGEST_STEP), np.minimum(upper - point, LONGEST_STEP)
-        step, promise = best_step(curvature, here.gradient, *room)
+        step, promise = best_step(curvature, here.gradient, *_room(point, lower, upper))
         converged = promise < tolerance and last_gain < 30 * tolerance
         if converged or (evaluations > 2 and _is_hopeless(to_beat - here.value, promise + last_gain)):
             break
@@ -147,6 +152,10 @@ def climb(
         if stalled or age == RESTART_AFTER:
             curvature, age = here.curvature(), 0
     return Summit(point, here.value, converged, here.gradient, curvature)
+
+
+def _room(point: Floats, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
+    return np.maximum(lower - point, -LONGEST_STEP), np.minimum(upper - point, LONGEST_STEP)
 
 
 def _is_hopeless(deficit: float, pace: float) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from jaxbeb.data.arrays import Floats
-from jaxbeb.inference.ascent import Curvature, Evaluation, Summit, best_step, climb, follow
+from jaxbeb.inference.ascent import Evaluation, Summit, climb, follow
 
 DEVIATIONS = 1.959964  # the root of twice the fall in log-likelihood at the ends of a 95% interval
 ROUGHLY = 2e-3  # the tolerance of a climb on the profile, in log-likelihood
@@ -80,19 +80,14 @@ def _climb_at(
     """
     held = np.arange(len(upper)) == axis
     lower, upper, move = np.where(held, target, 0.0), np.where(held, target, upper), held * (target - last.point[axis])
-
-    def promised(point: Floats, value: float, gradient: Floats, curvature: Curvature) -> Summit:
-        step, gain = best_step(curvature, gradient, np.maximum(lower - point, -2.0), np.minimum(upper - point, 2.0))
-        return Summit(point + step, value + gain, True, gradient - curvature.times(step), curvature)
-
-    start = promised(last.point + move, 0.0, last.gradient - last.curvature.times(move), last.curvature).point
-    start = np.clip(start, lower, upper)
+    moved = last._replace(point=np.where(held, target, last.point), gradient=last.gradient - last.curvature.times(move))
+    start = moved.promised(lower, upper).point
     first = evaluate(start)
     if first.is_finite and len(last.curvature.core) < _MOST_CARRIED:
         carried = last.curvature.updated(start - last.point, last.gradient - first.gradient)
-        top = promised(start, first.value, first.gradient, carried)
+        top = Summit(start, first.value, True, first.gradient, carried).promised(lower, upper)
         if trusted and top.value - first.value < _AS_FORESEEN:
             return top, True
         first = first._replace(curvature=lambda: carried)
     top = follow(climb(start, lower, upper, ROUGHLY), lambda at: first if (at == start).all() else evaluate(at))
-    return promised(top.point, top.value, top.gradient, top.curvature) if top.converged else top, False
+    return top.promised(lower, upper) if top.converged else top, False
