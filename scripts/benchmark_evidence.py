@@ -44,7 +44,7 @@ class Case(NamedTuple):
 
 CASES = {
     "60-strict": Case(60, "strict", 601, 2_000_000, 120_000),
-    "60-ucld": Case(60, "ucld", 602, 3_000_000, 400_000),
+    "60-ucld": Case(60, "ucld", 602, 3_000_000, 120_000),
     "162-strict": Case(162, "strict", 1621, 3_000_000, 160_000),
     "162-ucld": Case(162, "ucld", 1622, 4_000_000, 160_000),
 }

@@ -1,10 +1,11 @@
 """The whole GPU check: python -m scripts.check_gpu [JOB ...]
 
 Each job runs on the CPU and on the GPU, twice, as a whole process on simulated data. Their answers must agree. Then
-the tests run on the GPU.
+the tests run.
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
@@ -70,6 +71,17 @@ def compare(name, devices):
     return (gaps <= found[0][1]).all()
 
 
+def tests_pass(device):
+    """All of them beside the GPU, then those of the codon models' answers on it."""
+    answers = [f"tests/test_{name}.py" for name in ("fit", "published", "foregrounds", "constraints", "codeml")]
+    return not any(
+        subprocess.run(
+            [sys.executable, "-m", "pytest", *files], cwd=ROOT, env=os.environ | asked, check=False
+        ).returncode
+        for files, asked in (([], {}), (answers, {"JAXBEB_DEVICE": device}))
+    )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("jobs", nargs="*", metavar="JOB", help=", ".join([*JOBS, "tests"]))
@@ -78,10 +90,9 @@ def main():
     probe = "import jax, sys; print(jax.devices()[0].device_kind); sys.exit(jax.default_backend() == 'cpu')"
     if subprocess.run([sys.executable, "-c", probe], check=False).returncode and not options.without_gpu:
         sys.exit("JAX finds no GPU. Install its support with: pip install '.[cuda]'")
+    devices = "cpu", "cpu" if options.without_gpu else "gpu"
     held = [
-        compare(name, ["cpu", "cpu" if options.without_gpu else "gpu"])
-        if name != "tests"
-        else not subprocess.run([sys.executable, "-m", "pytest"], cwd=ROOT, check=False).returncode
+        compare(name, devices) if name != "tests" else tests_pass(devices[1])
         for name in options.jobs or [*JOBS, "tests"]
     ]
     sys.exit(not all(held))

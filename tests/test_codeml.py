@@ -8,12 +8,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from Bio.Phylo.PAML import codeml
+from scipy import optimize
 
 from jaxbeb.cli.example import EXAMPLE
 from jaxbeb.config.control import Control
 from jaxbeb.io.control import _OPTIONS
 from tests.helpers import command, phylip, python
 from tests.reference import twin
+from tests.reference.simulate import evolve
 
 RECORDED = Path(__file__).parent / "reference" / "codeml-4.9j.json"
 _lines = (EXAMPLE / "gene.fasta").read_text().split()
@@ -128,6 +130,26 @@ def test_biopython_runs_and_parses_it(case, folder):
         assert [first["proportion"], *first["branch types"].values()] == pytest.approx(
             [expected[-5], *[expected[-3]] * 2] if case == "clade" else [expected[-4], *[expected[-2]] * 2], abs=1e-3
         )
+
+
+@pytest.mark.parametrize("length", [0.0, 0.02, 4.0, 60.0])
+def test_pairs_from_identical_to_saturated_fit_as_well_as_scipy_on_the_twin(length, folder):
+    def tree(t):
+        return twin.Node(children=[twin.Node("a", t), twin.Node("b", 0.0)])
+
+    pair = evolve(np.random.default_rng(2), tree(length), 150, [(1.0, [0.2])])[0]
+    write_inputs(folder, sequences=phylip(pair), runmode=-2)
+    run()
+    found, point = re.search(r"lnL =(.*)\n(.*)", (folder / "mlc").read_text()).groups()
+
+    def loss(logs):
+        t, kappa, omega = np.exp(logs)
+        return -twin.log_likelihood(tree(t), pair, kappa, twin.f3x4(pair), [(1.0, [omega])])
+
+    bounds = np.log([(1e-5, 50), (0.4, 999), (0.001, 99)])
+    best = min(optimize.minimize(loss, np.log([t, 2, 0.3]), bounds=bounds).fun for t in (0.1, 5))
+    assert float(found) > -best - 2e-5
+    assert float(found) == pytest.approx(-loss(np.log(np.array(point.split(), float))), abs=1e-4)
 
 
 def test_pairwise_errors_are_those_of_the_observed_information(folder):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import optimize
 
-from jaxbeb.inference.ascent import Curvature, Evaluation, climb, follow
-from jaxbeb.inference.information import profile_information, standard_errors
+from jaxbeb.inference.ascent import Curvature, Evaluation, Summit, best_step, climb, follow
+from jaxbeb.inference.information import corrected, profile_information, standard_errors
 from jaxbeb.inference.profile import interval_end
 from jaxbeb.inference.ratio_tests import holm, p_value
 
@@ -56,8 +56,8 @@ def test_few_products_give_the_inverse_block_of_a_large_matrix():
     rng = np.random.default_rng(1)
     root = np.eye(300) + 0.012 * rng.normal(size=(300, 300))
     matrix, calls = root @ root.T, []
-    precision = np.append([np.inf] * 3, matrix.diagonal()[3:])
-    information = profile_information(lambda v: calls.append(1) or matrix @ v, np.eye(3, 300), precision, 1e-6)
+    kept, guess = np.arange(300) < 3, Curvature.of_diagonal(matrix.diagonal())
+    information = profile_information(lambda v: calls.append(1) or matrix @ v, kept, ~kept, guess, 1e-6).information
     expected = np.sqrt(np.linalg.inv(matrix).diagonal()[:3])
     assert np.abs(expected / matrix.diagonal()[:3] ** -0.5 - 1).min() > 0.03
     np.testing.assert_allclose(standard_errors(information, np.eye(3), 1e-6), expected, rtol=1e-3)
@@ -107,3 +107,59 @@ def test_the_profile_of_a_ratio_of_poisson_means_is_a_binomials(hits, misses):
         assert interval_end(evaluate, peak, peak.value, upper, 0, side).point[0] - 10 == pytest.approx(
             expected, abs=0.01
         )
+
+
+def dense(curvature):
+    return np.diag(curvature.diagonal) + curvature.basis @ curvature.core @ curvature.basis.T
+
+
+def correlated(rng, size):
+    root = np.eye(size) + 0.4 * rng.normal(size=(size, size)) / np.sqrt(size)
+    return 30 * root @ root.T
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_curvature_hands_on_its_correlations(seed):
+    rng = np.random.default_rng(seed)
+    curvature = Curvature.of_diagonal(rng.uniform(1, 9, 20)).plus(rng.normal(size=(20, 4)))
+    units = rng.uniform(0.1, 10, 17)
+    handed = curvature.trailing(3).rescaled(curvature.diagonal[3:] * units**2)
+    np.testing.assert_allclose(dense(handed), dense(curvature)[3:, 3:] * np.outer(units, units), atol=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_the_best_step_is_scipys_wherever_the_point_touches_the_box(seed):
+    rng = np.random.default_rng(seed)
+    matrix, gradient = correlated(rng, 6), 10 * rng.normal(size=6)
+    lower = rng.choice([0.0, -1.0, -2.0], 6)
+    root = np.linalg.cholesky(matrix)
+    expected = optimize.lsq_linear(root.T, np.linalg.solve(root, gradient), (lower, lower + 2), method="bvls").x
+    step, gain = best_step(Curvature.of_matrix(matrix), gradient, lower, lower + 2)
+    np.testing.assert_allclose(step, expected, atol=1e-3)
+    assert gain == pytest.approx(expected @ (gradient - matrix @ expected / 2), rel=1e-5)
+
+
+@pytest.mark.parametrize("side", [-1, 1])
+def test_after_the_standard_errors_an_interval_of_a_quadratic_takes_one_evaluation(side):
+    matrix, centre, calls = correlated(np.random.default_rng(1), 40), np.full(40, 5.0), []
+    kept, guess = np.arange(40) < 2, Curvature.of_diagonal(matrix.diagonal())
+    curvature = corrected(guess, kept, profile_information(matrix.dot, kept, ~kept, guess, 1e-6), 1e-6)
+
+    def evaluate(point):
+        calls.append(point)
+        return Evaluation((centre - point) @ matrix @ (point - centre) / 2, matrix @ (centre - point), lambda: guess)
+
+    end = interval_end(evaluate, Summit(centre, 0.0, True, 0 * centre, curvature), 0.0, 2 * centre, 0, side)
+    assert end.point[0] - 5 == pytest.approx(side * 1.96 * np.linalg.inv(matrix)[0, 0] ** 0.5, rel=3e-3)
+    assert len(calls) == 1
+
+
+def test_one_climb_that_ends_on_a_lower_ridge_does_not_cut_an_interval_short():
+    strays = [-50.0]
+
+    def evaluate(point):
+        value = -((point[0] - 5) ** 2) / 8 + (strays.pop() if strays else 0.0)
+        return Evaluation(value, (5 - point) / 4, lambda: Curvature.of_diagonal(np.full(1, 0.25)))
+
+    peak = Summit(np.full(1, 5.0), 0.0, True, np.zeros(1), Curvature.of_diagonal(np.full(1, 0.25)))
+    assert interval_end(evaluate, peak, 0.0, np.full(1, 20.0), 0, 1).point[0] == pytest.approx(5 + 2 * 1.96, abs=0.01)

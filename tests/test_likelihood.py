@@ -5,6 +5,7 @@ import jax
 import numpy as np
 import pytest
 
+from jaxbeb.codon import grid
 from jaxbeb.codon.kernel import Batching, Constants, chain_of
 from jaxbeb.codon.mixture import MixtureLikelihood
 from jaxbeb.engine import pruning
@@ -185,3 +186,9 @@ def test_different_genes_padded_into_one_batch_keep_their_values_and_gradients()
         assert value == pytest.approx(twin_by_site(tree, sequences, gene, classes).sum(), abs=1e-8)
         alone = MixtureLikelihood(gene, gene.tree.labels).value_and_gradient(mixture_of(gene, classes, 2.2))[1]
         np.testing.assert_allclose(gradient[: gene.tree.n_branches], alone.lengths, rtol=1e-8, atol=1e-8)
+
+
+def test_the_grids_logarithm_is_numpys_over_the_whole_range():
+    values = np.append(10 ** np.random.default_rng(0).uniform(-290, 2, 5000), [0.5, 0.5**0.5, 1.0, 2**0.5, 1e-280])
+    with jax.enable_x64(True):
+        np.testing.assert_allclose(jax.jit(grid._log)(values), np.log(values), rtol=1e-15, atol=1e-13)

@@ -31,7 +31,7 @@ PRUNED_TREES = Path("genetrees.trees")
 
 
 def run_control_file(
-    path: Path, beb_lengths: BebLengths, device: str, progress: Progress | None = None
+    path: Path, beb_lengths: BebLengths, device: str | None, progress: Progress | None = None
 ) -> Iterator[DataSetResults]:
     """Each alignment's results, once they have been added to the files. Bad input leaves earlier files as they were."""
     started, report = time.monotonic(), progress or silent
@@ -57,7 +57,7 @@ def run_control_file(
     done, total = count(1), sum(sizes)
     suits = not control.is_pairwise and gpu_suits(max(one.alignment.cells.size for one in data_sets))
     for number, data_set in enumerate(data_sets, start=1):
-        with engine(device, suits):
+        with engine(device or request.device, suits):
             results = _analyse(data_set, control, request, given, lambda: report("Fitting", next(done) / total))
         _write(output_files(results, control, number, time.monotonic() - started), append=number > 1)
         yield results

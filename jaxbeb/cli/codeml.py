@@ -35,7 +35,7 @@ def codeml(control_file: str, beb_lengths: Any, device: str | None) -> None:
     logging.basicConfig(stream=sys.stdout)
     logging.captureWarnings(True)
     with progress_bar() as progress:
-        for results in run_control_file(Path(control_file), beb_lengths, device or "auto", progress):
+        for results in run_control_file(Path(control_file), beb_lengths, device, progress):
             lines = [f"Notice: {notice}" for notice in results.notices]
             lines += [
                 f"Tree {number}, NSsites {one.site_model}: lnL = {one.fit.lnL:.6f}, np = {len(one.vector)}"

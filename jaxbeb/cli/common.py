@@ -13,9 +13,7 @@ Command = Callable[..., None]
 device_option = click.option(
     "--device",
     type=click.Choice(["auto", "cpu", "gpu"], case_sensitive=False),
-    envvar="JAXBEB_DEVICE",
-    show_envvar=True,
-    help="Where to compute. auto takes a GPU only for a job large enough to gain by it.  [default: auto]",
+    help="auto takes a GPU only for a job large enough to gain by it.  [default: $JAXBEB_DEVICE, or auto]",
 )
 
 

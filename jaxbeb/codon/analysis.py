@@ -1,6 +1,8 @@
 """Fit the selected models to one gene, and describe the fits and their tests."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
+from importlib import import_module
 from itertools import count
 from typing import NamedTuple
 
@@ -64,7 +66,8 @@ def start_fitter(gene: Gene, selection: Selection, request: FitRequest, lift: Li
     for model in selection.models:
         gene.require_parameters(model)
     fitter = Fitter(gene, request.branch_lengths, selection.base, lift)
-    _prepare_programs(fitter, selection.models, request.se)
+    fitter.unlabelled.kernels[0].prepare(orders=1)
+    _prepare_the_rest(fitter, selection.models, request.se)
     require_possible(fitter.one_ratio(), request)
     return fitter
 
@@ -84,8 +87,9 @@ def uninformative(fitter: Fitter, labelled: Sequence[CodonModel]) -> list[str]:
     ]
 
 
-def _prepare_programs(fitter: Fitter, models: Sequence[CodonModel], se: str) -> None:
-    fitter.unlabelled.kernels[0].prepare(orders=1)
+def _prepare_the_rest(fitter: Fitter, models: Sequence[CodonModel], se: str) -> None:
+    if len(models) > 1:  # a tenth of a second of Python, which can pass while programs load
+        in_background(partial(import_module, "scipy.special"))
     if any(model.has_beta for model in models):
         in_background(beta.prepare)
     if any(model.prior for model in models):

@@ -47,7 +47,8 @@ def _probabilities(t: jax.Array, ratios: jax.Array, pair: _Pair) -> tuple[jax.Ar
 
 
 def _log_likelihood(values: jax.Array, pair: _Pair) -> jax.Array:
-    return jnp.vdot(pair.counts, jnp.log(_probabilities(values[0], values[1:], pair)[0]))
+    table = _probabilities(values[0], values[1:], pair)[0]
+    return jnp.vdot(pair.counts, jnp.log(jnp.where(pair.counts > 0, table, 1.0)))
 
 
 def _derivatives(values: jax.Array, pair: _Pair) -> jax.Array:

@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import betaincinv
 
 from jaxbeb.codon.mixture import mix
 from jaxbeb.codon.surface import SCALE_RANGE, Surface
@@ -32,6 +31,8 @@ class Candidate(NamedTuple):
 
 
 def _quick_medians(beta: Beta) -> list[tuple[float, Any]]:
+    from scipy.special import betaincinv
+
     shapes, which = np.unique(np.atleast_1d(beta.p + 1j * beta.q), return_inverse=True)
     medians = betaincinv(shapes.real, shapes.imag, midpoints(beta.classes)[:, None])
     return [(1 / beta.classes, omegas[which]) for omegas in medians]

@@ -1,6 +1,7 @@
 """What every request shares: strict validation, with all the mistakes explained at once."""
 
 import difflib
+import os
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -81,10 +82,14 @@ class Settings(BaseModel):
         return next((choice for choice in choices if choice.lower() == str(given).lower()), given)
 
 
+def default_device() -> Any:
+    return os.environ.get("JAXBEB_DEVICE") or "auto"
+
+
 class Request(Settings):
     """An analysis, where it runs, and where its results go."""
 
-    device: Device = "auto"
+    device: Device = Field(default_factory=default_device, validate_default=True)
     out: FilePath | None = None
     overwrite: bool = False
     json_only: bool = False

@@ -20,6 +20,7 @@ BASE_MASKS = {symbol: sum(1 << BASES.index(base) for base in bases) for symbol, 
 _SYMBOLS = np.array([next((symbol for symbol in BASE_MASKS if BASE_MASKS[symbol] == mask), "?") for mask in range(16)])
 UNKNOWN_CELL = 0xFFF
 _SHIFTS = np.array([8, 4, 0], np.uint16)
+_SPELLINGS = _SYMBOLS[np.arange(UNKNOWN_CELL + 1)[:, None] >> _SHIFTS & 0xF].view("U3").ravel().astype(object)
 
 
 def pack_cells(base_masks: Integers) -> Integers:
@@ -47,7 +48,7 @@ def plain_codons(cells: Integers, code: GeneticCode) -> Integers:
 
 def spelled(cells: Integers) -> list[str]:
     """In IUPAC letters, with N for any base."""
-    return _SYMBOLS[cells[:, None] >> _SHIFTS & 0xF].view("U3").ravel().tolist()
+    return _SPELLINGS[cells].tolist()
 
 
 def is_resolved(cells: Integers) -> Flags:

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import chdtrc
 
 
 def p_value(statistic: float, df: int, mixture: bool) -> float:
     """The chi-square tail. With `mixture`, half the null's mass has one degree fewer (Self and Liang 1987)."""
+    from scipy.special import chdtrc
+
     if statistic <= 0:
         return 1.0
     tail = float(chdtrc(df, statistic))

@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
@@ -20,9 +21,8 @@ if TYPE_CHECKING:
     import pandas
 
 
+@lru_cache(2**12, typed=True)  # a long table repeats few values
 def _cell(value: Any) -> str:
-    if type(value) is int:
-        return str(value)
     if value is None or value != value:
         return "NA"
     if isinstance(value, bool):
@@ -30,7 +30,7 @@ def _cell(value: Any) -> str:
     if isinstance(value, str):
         # A spreadsheet would run text such as =1+1 as a formula.
         return "'" + value if len(value) > 1 and value.lstrip()[:1] in tuple("=+-@") else value
-    return f"{value:.12g}" if isinstance(value, int | np.integer) or abs(value) >= 100 else f"{value:.6g}"
+    return f"{value:.12g}" if isinstance(value, int | np.integer) or abs(value) >= 100 else f"{value:z.6g}"
 
 
 def tsv(table: Table) -> str:

@@ -54,7 +54,7 @@ class Program:
         """Load or compile the executable for arguments, or `jax.ShapeDtypeStruct`s, of these shapes."""
         leaves, structure = jax.tree.flatten(arguments)
         device = current_device() if self._cpu_options is None else cpu()
-        signature = (device.platform, structure, *((leaf.shape, leaf.dtype) for leaf in leaves))
+        signature = (device.id, device.platform, structure, *((leaf.shape, leaf.dtype) for leaf in leaves))
         if signature not in self._executables:
             with self._locks.setdefault(signature, threading.Lock()), jax.enable_x64(True):
                 if signature not in self._executables:
