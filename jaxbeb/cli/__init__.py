@@ -38,7 +38,7 @@ class _Commands(click.Group):
 @click.group(
     cls=_Commands,
     commands=[fit, evidence, scan, codeml, run_config, simulate, report, schema, example],
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 @click.version_option(__version__, prog_name="jaxbeb")
 def main() -> None:
