@@ -17,7 +17,9 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 @pytest.fixture(scope="session", autouse=True)
 def _private_compile_cache(tmp_path_factory):
-    os.environ.setdefault("JAXBEB_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+    own = tmp_path_factory.getbasetemp()
+    shared_by_workers = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+    os.environ.setdefault("JAXBEB_CACHE_DIR", str(shared_by_workers / "cache"))
 
 
 @pytest.fixture(scope="session")

@@ -82,21 +82,26 @@ class Settings(BaseModel):
         return next((choice for choice in choices if choice.lower() == str(given).lower()), given)
 
 
-def default_device() -> Any:
-    return os.environ.get("JAXBEB_DEVICE") or "auto"
-
-
 class Request(Settings):
-    """An analysis, where it runs, and where its results go."""
+    """An analysis, and where its results go."""
 
-    device: Device = Field(default_factory=default_device, validate_default=True)
     out: FilePath | None = None
     overwrite: bool = False
     json_only: bool = False
 
     def recorded(self) -> dict[str, Any]:
         """The settings that decide the results, as plain data."""
-        return self.model_dump(mode="json", exclude=set(Request.model_fields))
+        return self.model_dump(mode="json", exclude=set(DeviceRequest.model_fields))
+
+
+def default_device() -> Any:
+    return os.environ.get("JAXBEB_DEVICE") or "auto"
+
+
+class DeviceRequest(Request):
+    """An analysis that can run on a GPU."""
+
+    device: Device = Field(default_factory=default_device, validate_default=True)
 
 
 def config_heading(body: bytes) -> str:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from jaxbeb.config.base import Request, Seed, Settings, did_you_mean
+from jaxbeb.config.base import DeviceRequest, Request, Seed, Settings, did_you_mean
 from jaxbeb.config.evidence import EvidenceSettings, Positive, Substitution, SubstitutionOrText, asks_for_gpu
 from jaxbeb.config.simulation import Replicates
 from jaxbeb.data.limits import MAX_CODONS, MAX_DATED_TIPS
@@ -65,7 +65,7 @@ class SimulateDatedRequest(DatedSimulation, Request):
     seed: Seed = 1
 
 
-class EvidenceStudyRequest(Request):
+class EvidenceStudyRequest(DeviceRequest):
     scenarios: Annotated[dict[str, dict[str, Any] | None], Field(min_length=1, max_length=100)]
     simulate: dict[str, Any] = Field(default_factory=dict)  # what the scenarios share
     evidence: EvidenceSettings = Field(default_factory=EvidenceSettings)

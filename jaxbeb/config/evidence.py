@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Self, TypedDict
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from jaxbeb.config.base import Device, FilePath, Request, Seed, Settings, default_device, did_you_mean
+from jaxbeb.config.base import Device, DeviceRequest, FilePath, Seed, Settings, default_device, did_you_mean
 from jaxbeb.models.dated import DEMOGRAPHIC, GTR_RATES, PARAMETERS, SPREADS, Clock, Coalescent, DatedModel, Estimator
 from jaxbeb.models.dated_priors import Prior, default_priors, read_prior
 
@@ -203,7 +203,7 @@ def asks_for_gpu(settings: Any) -> bool:
     return isinstance(settings, dict) and str(settings.get("device") or default_device()).lower() == "gpu"
 
 
-class EvidenceRequest(EvidenceSettings, Request):
+class EvidenceRequest(EvidenceSettings, DeviceRequest):
     alignment: FilePath
     dates: FilePath | None = None
     dates_from_names: bool | str = False  # or a regular expression that finds the date

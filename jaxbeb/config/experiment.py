@@ -10,7 +10,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from jaxbeb.config.base import KeyPath, Request, did_you_mean
+from jaxbeb.config.base import DeviceRequest, KeyPath, Request, did_you_mean
 from jaxbeb.config.dated_simulation import EvidenceStudyRequest, SimulateDatedRequest
 from jaxbeb.config.evidence import EvidenceRequest
 from jaxbeb.config.request import FitRequest
@@ -72,7 +72,7 @@ class Run:
 @dataclass(frozen=True)
 class Experiment:
     runs: list[Run]
-    output: Request  # of a sweep as a whole
+    output: DeviceRequest  # of a sweep as a whole
     sweep: dict[str, Any] | None  # the settings that rerun it, if it is one
 
 
@@ -115,8 +115,8 @@ def plan_experiment(document: Document) -> Experiment:
         runs.append(Run(case, "-".join([f"{number:02d}", *words])[:60].rstrip(".-"), request))
     if document.problems:
         raise InputError("\n".join(list(dict.fromkeys(document.problems))[:50]))
-    output = Request.checked({key: value for key, value in whole.items() if key in Request.model_fields})
-    sweep = {key: value for key, value in whole.items() if key not in Request.model_fields}
+    output = DeviceRequest.checked({key: value for key, value in whole.items() if key in DeviceRequest.model_fields})
+    sweep = {key: value for key, value in whole.items() if key not in DeviceRequest.model_fields}
     return Experiment(runs, output, sweep if axes else None)
 
 
@@ -140,7 +140,7 @@ def _axes(document: Document) -> dict[str, list[Choice]]:
             document.complain(path, "should be a list of values, or named cases that each hold settings.")
             continue
         keys = {key for _, changes, _ in choices for key in changes}
-        if fixed := keys & {"analysis", "data", *Request.model_fields}:
+        if fixed := keys & {"analysis", "data", *DeviceRequest.model_fields}:
             document.complain(path, f"{min(fixed)} cannot be swept.")
         elif sum(not changes for _, changes, _ in choices) > 1:
             document.complain(path, "has several cases that change nothing; a list of values goes in [brackets].")

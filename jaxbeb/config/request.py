@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self, TypedDict
 
 from pydantic import Field, FiniteFloat, InstanceOf, field_serializer, field_validator, model_validator
 
-from jaxbeb.config.base import Device, FilePath, NcbiTable, OneOrSeveral, Priors, Request, Seed, Settings
+from jaxbeb.config.base import Device, DeviceRequest, FilePath, NcbiTable, OneOrSeveral, Priors, Seed, Settings
 from jaxbeb.models.catalog import catalog
 from jaxbeb.models.model import CodonModel
 
@@ -110,7 +110,7 @@ class GeneSettings(FitSettings):
         return self
 
 
-class _GeneFiles(Request):
+class _GeneFiles(DeviceRequest):
     alignment: FilePath
     tree: FilePath | None = None
 

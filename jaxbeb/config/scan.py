@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from jaxbeb.config.base import FilePath, Request
+from jaxbeb.config.base import DeviceRequest, FilePath
 from jaxbeb.config.request import FitOptions, GeneSettings
 
 Family = Literal["test", "selection"]
@@ -18,7 +18,7 @@ class ScanOptions(FitOptions, total=False):
     batched: bool | None
 
 
-class _ScanFiles(Request):
+class _ScanFiles(DeviceRequest):
     folder: FilePath  # or a manifest
     tree: FilePath | None = None
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self, TypedDict
 
 from pydantic import Field, FiniteFloat, InstanceOf, field_serializer, field_validator, model_validator
 
-from jaxbeb.config.base import FilePath, NcbiTable, OneOrSeveral, Priors, Request, Seed, Settings
+from jaxbeb.config.base import DeviceRequest, FilePath, NcbiTable, OneOrSeveral, Priors, Request, Seed, Settings
 from jaxbeb.config.request import MAX_REPLICATES, FitSettings, known_model, name_of
 from jaxbeb.data.limits import MAX_CODONS, MAX_SEQUENCES
 from jaxbeb.models.model import CodonModel
@@ -124,7 +124,7 @@ class SimulateRequest(Simulation, Request):
     seed: Seed = 1
 
 
-class StudyRequest(Request):
+class StudyRequest(DeviceRequest):
     simulate: Simulation
     fit: FitSettings = Field(default_factory=FitSettings)
     replicates: Replicates = 100

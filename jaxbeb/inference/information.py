@@ -8,7 +8,7 @@ import numpy as np
 from jaxbeb.data.arrays import Flags, Floats
 from jaxbeb.inference.ascent import Curvature
 
-RESIDUAL = 1.5e-2  # in any variance, relatively; after the last correction an SE is within about 0.1%
+RESIDUAL = 5e-3  # in any variance, relatively; after the last correction an SE is within about 0.1%
 MAX_PRODUCTS = 80
 
 
