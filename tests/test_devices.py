@@ -69,8 +69,9 @@ def test_the_environment_gives_the_default_and_a_setting_overrides_it(selected_g
     results = jaxbeb.fit(*selected_gene[2:], models="M0", se="none", device="cpu")
     assert (results.versions["device"], "device" in results.settings) == ("cpu", False)
     monkeypatch.setenv("JAXBEB_DEVICE", "tpu")
-    with pytest.raises(jaxbeb.InputError, match=r"device: should be 'auto', 'cpu' or 'gpu'"):
+    with pytest.raises(jaxbeb.InputError, match="JAXBEB_DEVICE=tpu"):
         jaxbeb.fit(*selected_gene[2:])
+    assert jaxbeb.fit(*selected_gene[2:], models="M0", se="none", device="cpu").fits["M0"].converged
 
 
 @pytest.mark.parametrize(("device", "batched"), [("auto", False), ("cpu", False), ("gpu", True)])

@@ -1,12 +1,15 @@
 """What is compiled, cached and imported, and when."""
 
 import os
+import threading
+import time
 
 import jax
 import numpy as np
+import pytest
 
 import jaxbeb
-from jaxbeb.runtime import cache
+from jaxbeb.runtime import cache, threads
 from tests.helpers import python
 from tests.reference.simulate import evolve, random_tree, write_gene
 
@@ -73,3 +76,30 @@ def test_a_fit_returns_numpy_and_leaves_the_hosts_precision_alone(selected_fit):
     assert (type(probabilities), probabilities.dtype) == (np.ndarray, np.float64)
     assert isinstance(selected_fit, jaxbeb.FitResults)
     assert not jax.config.jax_enable_x64
+
+
+def test_work_on_other_threads_stops_when_its_caller_leaves(monkeypatch):
+    monkeypatch.setenv("JAXBEB_CORES", "2")
+    started, stopped = threading.Event(), threading.Event()
+
+    def interrupted_or_endless(index):
+        if not index:
+            started.wait()
+            raise KeyboardInterrupt
+        try:
+            for _ in range(3000):
+                started.set()
+                threads.side_by_side(time.sleep, [0.01])
+        except threads.CancelledError:
+            stopped.set()
+
+    with pytest.raises(KeyboardInterrupt):
+        list(threads.concurrently(interrupted_or_endless, range(2)))
+    assert stopped.wait(20)
+
+
+def test_a_fits_progress_comes_in_order_on_the_callers_thread(selected_gene):
+    request, calls = jaxbeb.FitRequest(alignment=selected_gene[2], tree=selected_gene[3], models="M0,M1a"), []
+    jaxbeb.run(request, lambda _, share: calls.append((threading.current_thread(), share)))
+    assert {thread for thread, _ in calls} == {threading.current_thread()}
+    assert [share for _, share in calls] == [0, 0, 0.25, 0.5, 0.75, 1]

@@ -38,7 +38,7 @@ def run_control_file(
     control = read_control(
         read_source(path, errors="replace")
     )  # codeml reads bytes, so a comment may be in any encoding
-    request = control.request(beb_lengths)
+    request = control.request(beb_lengths, device)
     data_sets = read_data_sets(control, request)
     has_values = VALUES_FILE.is_file() and VALUES_FILE.stat().st_size and not control.is_pairwise
     numbers = read_values(read_source(VALUES_FILE)) if has_values else []
@@ -57,7 +57,7 @@ def run_control_file(
     done, total = count(1), sum(sizes)
     suits = not control.is_pairwise and gpu_suits(max(one.alignment.cells.size for one in data_sets))
     for number, data_set in enumerate(data_sets, start=1):
-        with engine(device or request.device, suits):
+        with engine(request.device, suits):
             results = _analyse(data_set, control, request, given, lambda: report("Fitting", next(done) / total))
         _write(output_files(results, control, number, time.monotonic() - started), append=number > 1)
         yield results

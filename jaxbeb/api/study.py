@@ -41,7 +41,8 @@ def study(**settings: Any) -> StudyResults:
 def check_study(request: StudyRequest) -> _Checked:
     read = read_design(request.simulate, request.seed)
     design, tree = read.design, read.design.tree.unrooted()
-    fit = FitRequest.checked({**dict(request.fit), "alignment": "a replicate", "tree": "the tree", "se": "none"})
+    own = {"alignment": "a replicate", "tree": "the tree", "se": "none", "device": request.device}
+    fit = FitRequest.checked(dict(request.fit) | own)
     if fit.branch_lengths == "proportional" and not tree.lengths.any():
         raise InputError("fit.branch_lengths: every branch has length 0.", "Give lengths that can be scaled.")
     selection = select_models(fit, tree.labels.tolist())

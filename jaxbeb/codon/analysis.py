@@ -43,12 +43,13 @@ def analyse(gene: Gene, selection: Selection, request: FitRequest, progress: Pro
     optima = fitter.fit_all(models, lambda model: announce(f"Fitting {model.name}"))
     for optimum in optima.values():
         require_possible(optimum, request)
-
-    def summarise(name: str) -> ModelFit:
+    fits, summaries = (
+        {},
+        concurrently(lambda one: describe(fitter.forked(fitter.labels), one, request), optima.values()),
+    )
+    for name in optima:
         announce(f"Summarising {name}")
-        return describe(fitter.forked(fitter.labels), optima[name], request)
-
-    fits = dict(zip(optima, concurrently(summarise, optima), strict=True))
+        fits[name] = next(summaries)
     tests, notices = ratio_tests_of(optima.keys(), optima)
     each_branch: list[BranchTests] = []
     if request.each_branch:

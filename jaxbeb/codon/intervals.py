@@ -14,7 +14,7 @@ from jaxbeb.runtime.threads import concurrently
 def omega_intervals(fitter: Fitter, optimum: Optimum) -> dict[str, Interval]:
     objective = optimum.objective
     names = objective.space.omegas
-    ends = concurrently(lambda job: _end(fitter, optimum, *job), product(names, (-1, 1)))
+    ends = list(concurrently(lambda job: _end(fitter, optimum, *job), product(names, (-1, 1))))
     return {
         name: Interval(lower, upper, *(objective.space.bound_reached(name, end) is not None for end in (lower, upper)))
         for name, lower, upper in zip(names, ends[::2], ends[1::2], strict=True)

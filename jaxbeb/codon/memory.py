@@ -8,7 +8,7 @@ from jaxbeb.data.tree import Tree
 from jaxbeb.engine.plan import STATES, TILE, store_capacity
 from jaxbeb.models.model import CodonModel
 from jaxbeb.runtime.memory import GIB, memory_limit, require_memory
-from jaxbeb.runtime.threads import available_cores
+from jaxbeb.runtime.threads import DRIVERS, available_cores
 
 BLOCK_BYTES = 8 * TILE * (STATES + 1)
 _PROGRAM_BYTES = 0.4 * GIB  # Python and JAX
@@ -59,11 +59,12 @@ def estimated_bytes(shape: tuple[int, ...], tree: Tree, models: Sequence[CodonMo
     surface_rows = max((500 * model.n_labels for model in models if model.is_mixture), default=0)
     grid_rows = max((5 * request.grid_size**model.n_labels for model in with_beb), default=0)
     grid_points = max((model.grid_points(request.grid_size) for model in with_beb), default=0)
+    at_once = min(DRIVERS, available_cores(), len(models))  # models that are being summarised
     return (
         _PROGRAM_BYTES
         + buffers
         + _BYTES_PER_CELL * n_cells * plans
-        + 8 * n_sites * (surface_rows + grid_rows + 4 * n_branches * by_scores)
-        + 32 * grid_points
-        + n_branches**2 * (200 * len(models) * request.each_branch + 32 * by_scores)
+        + 8 * n_sites * (surface_rows + at_once * (grid_rows + 4 * n_branches * by_scores))
+        + 32 * grid_points * min(at_once, len(with_beb))
+        + n_branches**2 * (200 * len(models) * request.each_branch + 32 * by_scores * at_once)
     )

@@ -105,7 +105,9 @@ def _fit(gene: Gene, codons: Integers, space: ParameterSpace, rows: tuple[int, i
     top = follow(climb(start, np.zeros_like(start), space.upper, _TOLERANCE), evaluate)
     if not np.isfinite(top.value):
         unknown = np.full(len(space) + 2, np.nan)
-        return PairFit(*rows, np.nan, unknown[2:], *[np.nan] * 5, unknown if with_errors else None)
+        return PairFit(
+            *rows, np.nan, unknown[2:], np.nan, np.nan, np.nan, np.nan, np.nan, unknown if with_errors else None
+        )
 
     top = top.promised(np.zeros_like(start), space.upper) if top.converged else top
     errors, values = None, values_at(top.point)

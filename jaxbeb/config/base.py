@@ -95,13 +95,16 @@ class Request(Settings):
 
 
 def default_device() -> Any:
-    return os.environ.get("JAXBEB_DEVICE") or "auto"
+    asked = os.environ.get("JAXBEB_DEVICE", "").lower() or "auto"
+    if asked not in get_args(Device):
+        raise InputError(f"The environment has JAXBEB_DEVICE={asked:.40}.", "Set it to auto, cpu or gpu.")
+    return asked
 
 
 class DeviceRequest(Request):
     """An analysis that can run on a GPU."""
 
-    device: Device = Field(default_factory=default_device, validate_default=True)
+    device: Device = Field(default_factory=default_device)
 
 
 def config_heading(body: bytes) -> str:

@@ -134,7 +134,7 @@ class Control:
             notices.append(f"The beta distribution has {self.ncatG} classes (ncatG), where 10 are usual.")
         return notices
 
-    def request(self, beb_lengths: BebLengths) -> FitRequest:
+    def request(self, beb_lengths: BebLengths, device: str | None) -> FitRequest:
         """All but the models, which depend on each tree's labels."""
         return FitRequest.checked({
             "alignment": self.seqfile,
@@ -143,6 +143,7 @@ class Control:
             "estimate_freq": bool(self.estFreq),
             "genetic_code": NCBI_OF_ICODE[self.icode],
             "branch_lengths": {2: "fixed", 3: "proportional"}.get(self.fix_blength, "estimate"),
+            "device": device,
             "drop_gap_columns": bool(self.cleandata or self.is_pairwise),
             "fix": {"kappa": self.kappa} if self.fix_kappa else {},
             "se": "none" if not self.getSE else "hessian" if self.is_pairwise else "scores",

@@ -75,8 +75,8 @@ class EvidenceStudyRequest(DeviceRequest):
     @model_validator(mode="before")
     @classmethod
     def _a_gpu_takes_batches(cls, given: Any) -> Any:
-        if asks_for_gpu(given) and isinstance(evidence := given.get("evidence") or {}, dict):
-            return given | {"evidence": evidence | {"batched": True}}
+        if asks_for_gpu(given) and isinstance(evidence := given.get("evidence") or {}, dict | EvidenceSettings):
+            return given | {"evidence": dict(evidence) | {"batched": True}}
         return given
 
     @model_validator(mode="after")

@@ -10,7 +10,8 @@ from jaxbeb.inference.ascent import Evaluation, Summit, climb, follow
 DEVIATIONS = 1.959964  # the root of twice the fall in log-likelihood at the ends of a 95% interval
 ROUGHLY = 2e-3  # the tolerance of a climb on the profile, in log-likelihood
 _AS_FORESEEN = 0.02  # a start that is promised less than this needs no climb: the quadratic model has proved good
-_CLOSE = 0.25  # in deviations; from here the last step is taken without an evaluation
+# In deviations: from so near, the last step is taken without an evaluation. A foreseen first point may be further.
+_CLOSE, _CLOSE_IF_FORESEEN = 0.08, 0.25
 _LONGEST_STRIDE = 1.5  # longer ones would lose the ridge that the other parameters follow
 _MOST_CARRIED = 240  # the rank at which a fresh guess at the curvature is cheaper
 
@@ -40,7 +41,8 @@ def interval_end(evaluate: Evaluate, start: Summit, peak: float, upper: Floats, 
         inside, outside = (target, outside) if deviations < DEVIATIONS else (inside, target)
         steepness = -side * here.gradient[axis] / max(deviations, 1e-3)
         stride = (DEVIATIONS - deviations) / steepness if steepness > 1e-9 else np.inf
-        if abs(deviations - DEVIATIONS) < _CLOSE and abs(stride) < 0.2:
+        close = _CLOSE_IF_FORESEEN if foreseen and last is start else _CLOSE
+        if abs(deviations - DEVIATIONS) < close and abs(stride) < 0.2:
             # The parabola through the last point too tells how far the curve leaves its tangent over that stride.
             back = side * (last.point[axis] - target)
             departure = (deviations_at(last) - deviations - steepness * back) * stride**2 / max(back**2, 1e-18)

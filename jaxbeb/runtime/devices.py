@@ -16,6 +16,8 @@ from jaxbeb.runtime.process import is_claimed
 if is_claimed():
     # Our own threads run the programs; handing each to one more thread only adds latency.
     jax.config.update("jax_cpu_enable_async_dispatch", False)
+    if "cpu" not in (platforms := os.environ.get("JAX_PLATFORMS") or "cpu"):  # some programs always run there
+        jax.config.update("jax_platforms", f"{platforms},cpu")
 
 _chosen: ContextVar[Any] = ContextVar("chosen_device", default=None)
 _has_looked_for_gpu = False
@@ -25,15 +27,24 @@ def gpus() -> list[Any]:
     """Looking starts their driver, which takes time and some of their memory."""
     global _has_looked_for_gpu
     _has_looked_for_gpu = True
-    return [device for device in jax.devices() if device.platform != "cpu"]
+    return [device for device in _devices() if device.platform != "cpu"]
 
 
 @cache
 def cpu() -> Any:
     if is_claimed() and not _has_looked_for_gpu:
         jax.config.update("jax_platforms", "cpu")  # or JAX would start every backend that it has
-    hidden = "cpu" not in (jax.config.values["jax_platforms"] or "cpu")  # by JAX_PLATFORMS=cuda, say
-    return jax.devices(None if hidden else "cpu")[0]
+    return _devices("cpu")[0]
+
+
+def _devices(platform: str | None = None) -> list[Any]:
+    try:
+        return list(jax.devices(platform))
+    except (RuntimeError, AssertionError) as error:  # the second is how JAX says that it has no backend at all
+        raise InputError(
+            f"JAX could not start the {platform or 'default'} device. {error!s:.300}",
+            "If JAX_PLATFORMS is set, unset it, or end it with ',cpu'.",
+        ) from error
 
 
 def chosen_gpus(asked: str, gpu_suits: bool) -> list[Any]:

@@ -2,9 +2,9 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import TypeVar
 
@@ -13,6 +13,9 @@ Result = TypeVar("Result")
 
 CORES_VARIABLE = "JAXBEB_CORES"
 POOL_NAME = "jaxbeb-worker"
+DRIVERS = 2  # functions that `concurrently` runs at a time
+
+_departures: ContextVar[tuple[threading.Event, ...]] = ContextVar("departures", default=())
 
 
 def available_cores() -> int:
@@ -39,18 +42,38 @@ def _must_run_in_place() -> bool:
 
 def side_by_side(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Map in order, on every core. Within such a map it runs in place, or the pool could wait on itself."""
+
+    def unless_abandoned(item: Item) -> Result:
+        if any(left.is_set() for left in _departures.get()):
+            raise CancelledError
+        return function(item)
+
     listed = list(items)
     if len(listed) < 2 or _must_run_in_place():
-        return [function(item) for item in listed]
-    return list(_pool().map(in_this_context(function), listed))
+        return list(map(unless_abandoned, listed))
+    return list(_pool().map(in_this_context(unless_abandoned), listed))
 
 
-def concurrently(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """Map functions that themselves call `side_by_side`, so that one's Python overlaps another's kernels."""
+def concurrently(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Map functions that themselves call `side_by_side`, so that one's Python overlaps another's kernels.
+
+    If the caller leaves early, as on Ctrl-C, each is stopped at its next such call.
+    """
     if _must_run_in_place():
-        return [function(item) for item in items]
-    with ThreadPoolExecutor(2, thread_name_prefix="jaxbeb-driver") as drivers:
-        return list(drivers.map(in_this_context(function), items))
+        yield from map(function, items)
+        return
+    left, outer = threading.Event(), _departures.get()
+
+    def until_left(item: Item) -> Result:
+        _departures.set((*outer, left))
+        return function(item)
+
+    drivers = ThreadPoolExecutor(DRIVERS, thread_name_prefix="jaxbeb-driver")
+    try:
+        yield from drivers.map(in_this_context(until_left), items)
+    finally:
+        left.set()
+        drivers.shutdown(wait=False, cancel_futures=True)
 
 
 def in_background(task: Callable[[], object]) -> None:

@@ -56,7 +56,9 @@ def check_scan(request: ScanRequest) -> _Checked:
     shared = [path for path in (request.tree, request.site_map) if path]
     genes, notices = list_genes(request.folder, shared)
     settings = {name: getattr(request, name) for name in GeneSettings.model_fields}
-    template = FitRequest.checked({**settings, "alignment": request.folder, "tree": request.tree})
+    template = FitRequest.checked(
+        {**settings, "alignment": request.folder, "tree": request.tree, "device": request.device}
+    )
     check_shared_files(template)
     check_names(template, genes)
     if not request.tree and not any("tree" in gene.files for gene in genes):
