@@ -57,7 +57,7 @@ def test_few_products_give_the_inverse_block_of_a_large_matrix():
     root = np.eye(300) + 0.012 * rng.normal(size=(300, 300))
     matrix, calls = root @ root.T, []
     kept, guess = np.arange(300) < 3, Curvature.of_diagonal(matrix.diagonal())
-    information = profile_information(lambda v: calls.append(1) or matrix @ v, kept, ~kept, guess, 1e-6).information
+    information = profile_information(lambda v: calls.append(1) or matrix @ v, kept, ~kept, [guess], 1e-6).information
     expected = np.sqrt(np.linalg.inv(matrix).diagonal()[:3])
     assert np.abs(expected / matrix.diagonal()[:3] ** -0.5 - 1).min() > 0.03
     np.testing.assert_allclose(standard_errors(information, np.eye(3), 1e-6), expected, rtol=1e-3)
@@ -143,15 +143,32 @@ def test_the_best_step_is_scipys_wherever_the_point_touches_the_box(seed):
 def test_after_the_standard_errors_an_interval_of_a_quadratic_takes_one_evaluation(side):
     matrix, centre, calls = correlated(np.random.default_rng(1), 40), np.full(40, 5.0), []
     kept, guess = np.arange(40) < 2, Curvature.of_diagonal(matrix.diagonal())
-    curvature = corrected(guess, kept, profile_information(matrix.dot, kept, ~kept, guess, 1e-6), 1e-6)
+    curvature = corrected(guess, kept, profile_information(matrix.dot, kept, ~kept, [guess], 1e-6), 1e-6)
 
     def evaluate(point):
         calls.append(point)
         return Evaluation((centre - point) @ matrix @ (point - centre) / 2, matrix @ (centre - point), lambda: guess)
 
-    end = interval_end(evaluate, Summit(centre, 0.0, True, 0 * centre, curvature), 0.0, 2 * centre, 0, side)
+    end = interval_end(
+        evaluate, Summit(centre, 0.0, True, 0 * centre, curvature), 0.0, 2 * centre, 0, side, regular=True
+    )
     assert end.point[0] - 5 == pytest.approx(side * 1.96 * np.linalg.inv(matrix)[0, 0] ** 0.5, rel=3e-3)
     assert len(calls) == 1
+
+
+def test_a_guess_that_is_far_too_stiff_does_not_end_the_products_early():
+    matrix, kept = np.array([[1.0, 0.5], [0.5, 1.0]]), np.array([True, False])
+    guesses = [Curvature.of_diagonal(np.array([1.0, stiffness])) for stiffness in (1e4, 1.0)]
+    assert profile_information(matrix.dot, kept, ~kept, guesses, 1e-6).information == pytest.approx(0.75)
+
+
+def test_an_interval_backs_away_from_where_the_data_are_impossible():
+    def evaluate(point):
+        value = -((point[0] - 5) ** 2) * 2 if point[0] < 6.2 else -np.inf
+        return Evaluation(value, 4 * (5 - point), lambda: Curvature.of_diagonal(np.full(1, 4.0)))
+
+    peak = Summit(np.full(1, 5.0), 0.0, True, np.zeros(1), Curvature.of_diagonal(np.full(1, 0.1)))
+    assert interval_end(evaluate, peak, 0.0, np.full(1, 20.0), 0, 1).point[0] == pytest.approx(5 + 1.96 / 2, abs=0.01)
 
 
 def test_one_climb_that_ends_on_a_lower_ridge_does_not_cut_an_interval_short():

@@ -80,12 +80,13 @@ class Explorer:
         known += self._summits.get(objective.model, [])
         at_end, at_bound = (objective.holding(name, value) for value in (reached.values[name], bound))
         search = self._search(surface, at_end.model)
-        level = search.summit_near(reached.values).value - RIVAL_MARGIN / 2
+        (near,) = search.candidates([reached.values], thorough=False)
         beyond = self._search(surface, at_bound.model).candidates([*known, reached.values], thorough=False)[:1]
-        trials = [(at_bound, candidate) for candidate in beyond if candidate.lnL > level]
-        trials += [
-            (at_end, candidate) for candidate in search.rivals(reached.values, known, RIVAL_MARGIN / 2, thorough)[:1]
-        ]
+        trials = [(at_bound, candidate) for candidate in beyond if candidate.lnL > near.lnL - RIVAL_MARGIN / 2]
+        rivals = search.rivals(reached.values, known, RIVAL_MARGIN / 2, thorough)[:1]
+        # The exact climb was rough, and may have stopped on a plateau that the search went on across.
+        moved = at_end.model.space.coordinates(near.values) - at_end.model.space.coordinates(reached.values)
+        trials += [(at_end, candidate) for candidate in [near] * bool(np.abs(moved).max() > 1) + rivals]
         fits = (self._polished(held, candidate, end, floor, ROUGHLY) for held, candidate in trials)
         return next((fit for fit in fits if fit.lnL > floor + 0.02), None)
 

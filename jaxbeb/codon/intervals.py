@@ -2,6 +2,8 @@
 
 from itertools import product
 
+import numpy as np
+
 from jaxbeb.codon.fitting import Fitter
 from jaxbeb.codon.optimum import Optimum, evaluate, polish
 from jaxbeb.data.arrays import Floats
@@ -21,12 +23,19 @@ def omega_intervals(fitter: Fitter, optimum: Optimum) -> dict[str, Interval]:
     }
 
 
+def _is_regular(optimum: Optimum) -> bool:
+    """Whether each of the model's parameters is off its bounds, and known to within a factor of about e."""
+    inside, own = optimum.objective.is_inside(optimum.point), len(optimum.objective.model.space)
+    variances = optimum.curvature.solve(inside, np.eye(own, len(inside))).diagonal()
+    return bool(inside[:own].all() and (variances < 1).all())
+
+
 def _end(fitter: Fitter, optimum: Optimum, name: str, side: int) -> float:
     objective, model = optimum.objective, optimum.objective.model
     kind, axis = objective.space.free[name], list(objective.space.free).index(name)
     bound, floor = float(kind.upper if side > 0 else kind.lower), optimum.lnL - DEVIATIONS**2 / 2
     start = Summit(optimum.point, optimum.lnL, True, optimum.gradient, optimum.curvature)
-    evaluations = 0
+    evaluations, regular = 0, _is_regular(optimum)
 
     def evaluator(point: Floats) -> Evaluation:
         nonlocal evaluations
@@ -34,7 +43,7 @@ def _end(fitter: Fitter, optimum: Optimum, name: str, side: int) -> float:
         return evaluate(objective, point, guide=optimum)
 
     for _ in range(5):
-        end = Optimum(objective, *interval_end(evaluator, start, optimum.lnL, objective.upper, axis, side))
+        end = Optimum(objective, *interval_end(evaluator, start, optimum.lnL, objective.upper, axis, side, regular))
         rival = None
         # The profile was followed along one ridge; another may run on further. But classes that can trade places
         # would make every omega's interval cover all the others.
@@ -42,7 +51,9 @@ def _end(fitter: Fitter, optimum: Optimum, name: str, side: int) -> float:
             break
         if model.is_mixture and len(model.space) > 1:
             # An end that was found at once lies on a quadratic hill, from which no new ridge has forked.
-            rival = fitter.explorer().held_rival(objective, name, end, bound, floor, thorough=evaluations > 2)
+            rival = fitter.explorer().held_rival(
+                objective, name, end, bound, floor, thorough=not regular or evaluations > 2
+            )
         elif abs(end.point[axis] - kind.coordinate(bound)) < 0.5:
             rival = polish(objective.holding(name, bound), optimum.estimate, None, floor, ROUGHLY, guide=optimum)
         if not rival or rival.lnL < floor:

@@ -1,7 +1,7 @@
 """A local optimum of a model's exact likelihood, and the climb to one."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -83,4 +83,15 @@ def polish(
     point = objective.coordinates(lift(objective, start, searched))
     ascent = climb(point, np.zeros_like(objective.upper), objective.upper, tolerance, to_beat)
     summit = follow(ascent, partial(evaluate, objective, searched=searched, guide=guide))
-    return Optimum(objective, *summit)
+    return _onto_bounds(Optimum(objective, *summit))
+
+
+def _onto_bounds(top: Optimum) -> Optimum:
+    """A parameter that stopped a hair short of the bound that it presses on would pass for one with a peak."""
+    count, upper = len(top.objective.space), top.objective.upper
+    bounds = np.where(top.gradient > 0, upper, 0.0)
+    pressing = (np.abs(top.point - bounds) < 1e-3) & (np.abs(top.gradient) > 1e-3) & (np.arange(len(upper)) < count)
+    if not top.converged or np.array_equal(point := np.where(pressing, bounds, top.point), top.point):
+        return top
+    there = evaluate(top.objective, point)
+    return replace(top, point=point, lnL=there.value, gradient=there.gradient) if there.value >= top.lnL else top

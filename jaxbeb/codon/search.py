@@ -63,11 +63,11 @@ class Search:
         self, incumbent: Values, known: Sequence[Values], margin: float, thorough: bool = True
     ) -> list[Candidate]:
         """Those that are separate from the incumbent's, and at most `margin` below it on this surface."""
-        own = self.summit_near(incumbent)
+        own = self._summit_near(incumbent)
         close = [one for one in self._summits([*known, incumbent], thorough) if one.value > own.value - margin]
         return [self._candidate(summit) for summit in self._separate([own, *close])[1:]]
 
-    def summit_near(self, values: Values) -> Summit:
+    def _summit_near(self, values: Values) -> Summit:
         return self._summits([values], thorough=False)[0]
 
     def _summits(self, known: Sequence[Values], thorough: bool = True) -> list[Summit]:

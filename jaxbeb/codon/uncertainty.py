@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxbeb.codon.curvature import guess_curvature
 from jaxbeb.codon.optimum import Optimum
 from jaxbeb.data.arrays import Flags, Floats, Integers
 from jaxbeb.inference import jets
@@ -72,7 +73,8 @@ def _by_hessian(optimum: Optimum) -> _Measured:
     # On a flat but curved ridge, what is left of the gradient shows up as curvature.
     flat = _FLAT + 2 * np.abs(gradient[:count][inside[:count]]).max(initial=0.0)
     kept, guess = inside & (np.arange(len(point)) < count), optimum.curvature
-    profiled = profile_information(lambda step: -product(step), kept, inside & ~kept, guess, flat)
+    guesses = guess, guess_curvature(objective, point, None)
+    profiled = profile_information(lambda step: -product(step), kept, inside & ~kept, guesses, flat)
     return _Measured(kept[:count], profiled.information, flat, corrected(guess, kept, profiled, flat))
 
 

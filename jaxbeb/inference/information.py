@@ -1,6 +1,7 @@
 """Standard errors of a few parameters that allow for many others, and which of them the data leave open."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -18,26 +19,29 @@ class Profiled(NamedTuple):
 
 
 def profile_information(
-    product: Callable[[Floats], Floats], kept: Flags, nuisance: Flags, guess: Curvature, flat: float
+    product: Callable[[Floats], Floats], kept: Flags, nuisance: Flags, guesses: Sequence[Curvature], flat: float
 ) -> Profiled:
     """The Schur complement of an information matrix that is known only through `product`.
 
-    The `nuisance` coordinates first follow each `kept` one as the `guess` at the matrix expects, and then move
+    The `nuisance` coordinates first follow each `kept` one as the first of the `guesses` at the matrix expects, and then move
     within a subspace that grows along the worst preconditioned residual. The error is the square of that residual,
-    so a few products suffice however many nuisance coordinates there are.
+    so a few products suffice however many nuisance coordinates there are. A guess that is too stiff in some direction
+    hides the residual there, so all must find it small.
     """
+    guess = guesses[0]
     units = 1.0 * (np.flatnonzero(kept)[:, None] == np.arange(len(kept)))
     ridges = units - guess.solve(nuisance, np.reshape([guess.times(unit) for unit in units], units.shape))
     images = np.reshape([product(ridge) for ridge in ridges], units.shape)
     conjugates: list[tuple[Floats, Floats]] = []
     for _ in range(MAX_PRODUCTS if len(units) else 0):
         strengths, axes = np.linalg.eigh(ridges @ images.T)
-        whitening, corrections = (axes / np.sqrt(np.maximum(strengths, flat))).T, guess.solve(nuisance, images)
-        sizes, mixtures = np.linalg.eigh(whitening @ corrections @ images.T @ whitening.T)
-        if sizes[-1] < RESIDUAL:
-            ridges = ridges - corrections  # the guess's view of the rest
+        residuals = (axes / np.sqrt(np.maximum(strengths, flat))).T @ images
+        size, direction = max((_worst(residuals, one.solve(nuisance, residuals)) for one in guesses), key=itemgetter(0))
+        # Where the kept coordinates are loosely held the others tend to be too, and every guess is then too stiff.
+        if size < RESIDUAL * np.clip(strengths[0], 0.1, 1.0):
+            ridges = ridges - guess.solve(nuisance, images)  # its view of the rest
             break
-        direction = mixtures[:, -1] @ whitening @ corrections / np.sqrt(sizes[-1])
+        direction = direction / np.sqrt(size)
         image = product(direction)
         for earlier, earlier_image in conjugates:
             overlap = earlier_image @ direction
@@ -51,6 +55,12 @@ def profile_information(
         ridges, images = ridges - np.outer(coupling, direction), images - np.outer(coupling, image)
     information = ridges @ images.T
     return Profiled((information + information.T) / 2, ridges)
+
+
+def _worst(residuals: Floats, corrections: Floats) -> tuple[float, Floats]:
+    """The most that any mixture of the rows' corrections promises, and that mixture."""
+    sizes, mixtures = np.linalg.eigh(corrections @ residuals.T)
+    return sizes[-1], mixtures[:, -1] @ corrections
 
 
 def corrected(guess: Curvature, kept: Flags, profiled: Profiled, flat: float) -> Curvature:

@@ -18,25 +18,30 @@ _MOST_CARRIED = 240  # the rank at which a fresh guess at the curvature is cheap
 Evaluate = Callable[[Floats], Evaluation]
 
 
-def interval_end(evaluate: Evaluate, start: Summit, peak: float, upper: Floats, axis: int, side: int) -> Summit:
+def interval_end(
+    evaluate: Evaluate, start: Summit, peak: float, upper: Floats, axis: int, side: int, regular: bool = False
+) -> Summit:
     """Follow the profile along `axis`, up (side 1) or down (-1), to the interval's end or the box's, 0 to `upper`.
 
     `start` lies within the interval, and `peak` is the greatest log-likelihood. The signed root of the fall in
     log-likelihood is nearly straight, and its slope comes free with each inner climb, so Newton's method needs few
-    of them: with a good curvature at the start, one evaluation in all.
+    of them. If the peak is `regular`, its curvature is trusted while it proves right, and one evaluation may do.
     """
 
     def deviations_at(summit: Summit) -> float:
         return float(np.sqrt(2 * max(peak - summit.value, 0.0)))
 
     limit = upper[axis] if side > 0 else 0.0
-    here, inside, outside, halvings, foreseen = start, start.point[axis], None, 0, True
+    here, inside, outside, halvings, foreseen = start, start.point[axis], None, 0, regular
     target = inside + side * _first_stride(start, upper, axis, side)
     for _ in range(40):
         target = min(max(target, 0.0), upper[axis])
         if inside == limit:
             break
         last, (here, foreseen) = here, _climb_at(evaluate, here, upper, axis, target, foreseen)
+        if not np.isfinite(here.value):
+            here, outside, target = last, target, (inside + target) / 2
+            continue
         deviations = deviations_at(here)
         inside, outside = (target, outside) if deviations < DEVIATIONS else (inside, target)
         steepness = -side * here.gradient[axis] / max(deviations, 1e-3)
@@ -85,6 +90,9 @@ def _climb_at(
     moved = last._replace(point=np.where(held, target, last.point), gradient=last.gradient - last.curvature.times(move))
     start = moved.promised(lower, upper).point
     first = evaluate(start)
+    if not first.is_finite:  # the step emptied a class or a branch that some site needs
+        start, trusted = moved.point, False
+        first = evaluate(start)
     if first.is_finite and len(last.curvature.core) < _MOST_CARRIED:
         carried = last.curvature.updated(start - last.point, last.gradient - first.gradient)
         top = Summit(start, first.value, True, first.gradient, carried).promised(lower, upper)
