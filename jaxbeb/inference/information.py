@@ -23,10 +23,10 @@ def profile_information(
 ) -> Profiled:
     """The Schur complement of an information matrix that is known only through `product`.
 
-    The `nuisance` coordinates first follow each `kept` one as the first of the `guesses` at the matrix expects, and then move
-    within a subspace that grows along the worst preconditioned residual. The error is the square of that residual,
-    so a few products suffice however many nuisance coordinates there are. A guess that is too stiff in some direction
-    hides the residual there, so all must find it small.
+    The `nuisance` coordinates first follow each `kept` one as the first of the `guesses` at the matrix expects, and
+    then move within a subspace that grows along the worst preconditioned residual. The error is the square of that
+    residual, so a few products suffice however many nuisance coordinates there are. A guess that is too stiff in some
+    direction hides the residual there, so all must find it small.
     """
     guess = guesses[0]
     units = 1.0 * (np.flatnonzero(kept)[:, None] == np.arange(len(kept)))

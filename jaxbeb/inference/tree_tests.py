@@ -1,7 +1,6 @@
 """Compare trees by their sites' log-likelihoods (Kishino and Hasegawa 1989; Shimodaira and Hasegawa 1999)."""
 
 import numpy as np
-from scipy.special import ndtr
 
 from jaxbeb.data.arrays import Floats, Integers
 
@@ -15,6 +14,8 @@ def compare_trees(by_pattern: Floats, counts: Integers, seed: int = 0) -> Floats
 
     The best tree has no p-value, and gets -1.
     """
+    from scipy.special import ndtr
+
     totals, n_sites, rng = by_pattern @ counts, counts.sum(), np.random.default_rng(seed)
     best = totals.argmax()
     deficits = totals[best] - totals
