@@ -14,7 +14,8 @@ CONFIGS = Path(__file__).resolve().parents[1] / "configs"
 _FIT = {"alignment": "gene", "tree": "tree", "models": FIRST_THREE, "se": "none"}
 _SIMULATE = {"tips": 30, "codons": 300, "tree_length": 6, "classes": "1:0.3"}
 _STUDY = {"simulate": {"tips": 10, "codons": 300, "classes": [[0.7, 0.1], [0.3, 1]]}, "fit": {"models": "M1a,M2a"}}
-_DATED = {"tips": 100, "sites": 2000, "period": [1990, 2020], "parameters": {"clock_rate": 0.001, "pop_size": 30}}
+_TRUTH = {"clock_rate": 0.001, "pop_size": 30, "kappa": 4, "alpha": 0.5}
+_DATED = {"tips": 100, "sites": 2000, "period": [1990, 2020], "parameters": _TRUTH}
 _EVIDENCE = {"alignment": str(CONFIGS / "evidence.fasta"), "dates_from_names": True, "coalescent": "constant"}
 JOBS = {  # the analysis and its settings
     "M0, M1a and M2a on 10 x 300": ("fit", _FIT),

@@ -43,10 +43,12 @@ def analyse(gene: Gene, selection: Selection, request: FitRequest, progress: Pro
     optima = fitter.fit_all(models, lambda model: announce(f"Fitting {model.name}"))
     for optimum in optima.values():
         require_possible(optimum, request)
-    fits, summaries = (
-        {},
-        concurrently(lambda one: describe(fitter.forked(fitter.labels), one, request), optima.values()),
-    )
+
+    def summarise(optimum: Optimum) -> ModelFit:
+        return describe(fitter.forked(fitter.labels), optimum, request)
+
+    overlaps = fitter.unlabelled.kernels[0].has_room_to_spare
+    fits, summaries = {}, concurrently(summarise, optima.values()) if overlaps else map(summarise, optima.values())
     for name in optima:
         announce(f"Summarising {name}")
         fits[name] = next(summaries)

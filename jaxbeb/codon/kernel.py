@@ -101,6 +101,7 @@ class Kernel:
         resuming = self._constants.plan._replace(resume=to_device(np.int32(1)))
         self._resuming = self._constants._replace(plan=resuming) if labels.any() else None
         self._pool = pool_of(tuple((lanes, *shape) for shape in pruning.workspace_shapes(plan)))
+        self.has_room_to_spare = self._pool.is_roomy
         own_label = np.arange(2 * plan.label_capacity) % plan.label_capacity
         self._of_background = np.flatnonzero(
             np.concatenate([own_label, np.zeros(len(gene.substitution.start)), labels]) == 0

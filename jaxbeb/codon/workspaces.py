@@ -23,6 +23,7 @@ class WorkspacePool:
         self.idle: list[Workspace] = []
         size = 8 * sum(shape.size for shape in self.shapes)
         self._most = (device_bytes() // 2 if on_gpu() else memory.buffer_bytes()) // size
+        self.is_roomy = self._most >= 16  # so that one pass beyond the ration adds little
         self._working = self._kept = 0
         self._changed = threading.Condition()
 
