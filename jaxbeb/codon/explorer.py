@@ -70,9 +70,9 @@ class Explorer:
     def held_rival(
         self, objective: Objective, name: str, end: Optimum, bound: float, floor: float, thorough: bool
     ) -> Optimum | None:
-        """A fit above `floor` with one parameter held at `bound`, or else as in `reached`, if the search sees one.
+        """A fit above `floor` with one parameter held at `bound`, or else as at `end`, if the search sees one.
 
-        `reached` is a fit at `floor` itself, and so shows where the surface puts that height. Unless `thorough`,
+        `end` is a fit at `floor` itself, and so shows where the surface puts that height. Unless `thorough`,
         the search starts only from the model's other optima.
         """
         reached = end.estimate
