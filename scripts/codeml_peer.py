@@ -42,6 +42,11 @@ def control_file(**settings):
     return "".join(f"{name} = {value}\n" for name, value in (_DEFAULTS | settings).items())
 
 
+def _cut_short_at(limit):
+    """The kernel enforces a limit by a coarser clock than the one that it reports."""
+    return 0.97 * limit - 0.5
+
+
 def time_codeml(folder, settings, limit=math.inf, memory=None):
     """On the files `gene` and `tree` of `folder`. A run that is in the folder `memory` is not repeated."""
     files = {name: (folder / name).read_bytes() for name in ("gene", "tree")}
@@ -49,7 +54,7 @@ def time_codeml(folder, settings, limit=math.inf, memory=None):
     record = memory and memory / f"codeml-{hashlib.sha256(b''.join(files.values())).hexdigest()[:16]}.json"
     if record and record.exists():
         run = Run(*json.loads(record.read_text()))
-        if run.finished or run.seconds >= limit - 1:
+        if run.finished or run.seconds >= _cut_short_at(limit):
             return run
     with tempfile.TemporaryDirectory() as scratch:
         for name, content in files.items():
@@ -57,7 +62,7 @@ def time_codeml(folder, settings, limit=math.inf, memory=None):
         cpu_limit = math.ceil(limit) if limit < math.inf else None
         seconds = measure(["codeml"], scratch, check=False, cpu_limit=cpu_limit).cpu  # its exit status means little
         output = Path(scratch, "mlc").read_text()
-    finished, found = seconds < limit - 0.5, re.search(r"lnL\(.*\): *(\S+)", output)
+    finished, found = seconds < _cut_short_at(limit), re.search(r"lnL\(.*\): *(\S+)", output)
     if finished and not (found or "pairwise comparison" in output):
         raise RuntimeError(f"codeml failed on {folder} with {settings}")
     run = Run(seconds, finished, float(found[1]) if found else None)

@@ -58,7 +58,7 @@ class Program:
         if signature not in self._executables:
             with self._locks.setdefault(signature, threading.Lock()), jax.enable_x64(True):
                 if signature not in self._executables:
-                    place = jax.sharding.SingleDeviceSharding(device)
+                    place = jax.device_put(0, device).sharding  # its class has no one name across our JAX versions
                     shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=place), arguments)
                     key = hashlib.sha256(f"{_environment(device)} {self._name} {signature}".encode()).hexdigest()[:32]
                     self._executables[signature] = _load(key, device) or self._compile(key, shapes, device)
