@@ -148,6 +148,7 @@ class BranchTests:
 class Branches:
     names: tuple[str, ...]  # a tip, or two tips whose common ancestor lies below the branch
     labels: Integers
+    label_names: IfAny[dict[int, str]] = None  # of the labels that the tree file names, as in {Test}
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from jaxbeb.runtime.memory import GIB, MEMORY_VARIABLE, memory_limit
 from jaxbeb.runtime.threads import CORES_VARIABLE, available_cores
 from jaxbeb.scans import genes
 from jaxbeb.scans.genes import Finished, GeneJob
+from jaxbeb.scans.worker import GPUS_VARIABLE, describe_worker
 
 _WORKER_BYTES = GIB
 _LOCAL_SETTINGS: dict[str, Any] = {
@@ -61,7 +62,7 @@ def _local_cluster(request: ScanRequest, n_genes: int) -> Iterator[Any]:
     environment = {
         CORES_VARIABLE: "1",
         MEMORY_VARIABLE: str(memory_limit() // count),
-        genes.GPUS_VARIABLE: " ".join(gpus),
+        GPUS_VARIABLE: " ".join(gpus),
     }
     routes = {key: value for key, value in _LOCAL_SETTINGS.items() if not (request.dashboard and "http" in key)}
     with (
@@ -89,7 +90,7 @@ def run_genes(
     """As they finish. Only a few are sent ahead, so memory does not grow with their number."""
     announce("Waiting for a worker")
     try:
-        version, has_gpu = client.submit(genes.describe_worker, request.device, pure=False).result()
+        version, has_gpu = client.submit(describe_worker, request.device, pure=False).result()
     except KilledWorker:
         raise ChildProcessError(
             "The workers die as they start. Check that they have jaxbeb and enough memory."
