@@ -15,6 +15,7 @@ from jaxbeb.codon.frequencies import count_frequencies
 from jaxbeb.data.genetic_code import find_genetic_code
 from jaxbeb.io import text
 from jaxbeb.io.alignment import read_alignment
+from jaxbeb.io.span_trees import refuse_span_trees
 from jaxbeb.io.tree import read_tree
 from tests.helpers import alignment_of, fasta, mangled, source, twin_tree
 from tests.reference import twin
@@ -53,6 +54,11 @@ def nexus(sequences, settings, matrix):
     )
 
 
+def unlabelled_nexus(sequences, settings, matrix):
+    taxa = f"BEGIN TAXA; TAXLABELS {' '.join(map(repr, sequences))}; END;\nBEGIN CHARACTERS"
+    return nexus(sequences, settings, matrix).replace("BEGIN DATA", taxa)
+
+
 DIALECTS = {
     "fasta": fasta,
     "wrapped lower-case RNA": lambda s: fasta(
@@ -72,6 +78,13 @@ DIALECTS = {
     "nexus": lambda s: nexus(s, "", "".join(f"'{name}' {row}\n" for name, row in s.items())),
     "interleaved nexus": lambda s: nexus(
         s, "INTERLEAVE MATCHCHAR=.", blocks(dotted(s), lambda name, part, _: f"{name} {part} [1]")
+    ),
+    "nexus without labels": lambda s: unlabelled_nexus(s, "NOLABELS", blocks(s, lambda name, row, _: row, 10**6)),
+    "wrapped nexus without labels": lambda s: unlabelled_nexus(
+        s, "LABELS=NO", "".join(re.sub("(.{7})", "\\1\n", row) + " [a row]\n" for row in s.values())
+    ),
+    "interleaved nexus without labels": lambda s: unlabelled_nexus(
+        s, "NOLABELS INTERLEAVE", blocks(s, lambda name, part, _: part)
     ),
     "clustal": lambda s: "CLUSTAL W\n\n" + blocks(s, lambda name, part, _: f"{name}   {part} 12", between="  ** *\n\n"),
     "mega": lambda s: (
@@ -146,6 +159,8 @@ def test_a_mangled_tree_is_read_or_refused(content):
         ("2 999999999999\na  ATG\nb  ATG\n", r"past the limit"),
         ("2 6 P\na  ATGAAA\nb  ATGAAA\n", r"option P needs a whole number"),
         ("2 6 G\nG 2 1 1\na  ATGAAA\nb  ATGAAA\n", r"option G"),
+        (nexus(SMALL, "NOLABELS", "\n".join(SMALL.values())), r"no labels, and TAXLABELS names 0 of its 3"),
+        (nexus(SMALL, "TRANSPOSE", "1 AAA"), r"TRANSPOSE"),
     ],
 )
 def test_a_bad_alignment_is_refused_with_its_place(content, message):
@@ -162,9 +177,25 @@ def test_only_a_final_stop_is_masked_and_the_code_decides_what_is_one():
     found = read(">a\nATGTGA---\n>b\nATGAAATAG\n")
     np.testing.assert_array_equal(found.alignment.cells, alignment_of({"a": "ATG------", "b": "ATGAAA---"}).cells)
     assert "2 of 2" in found.notices[0]
-    assert (
-        alignment_of({"a": "TGAATAACNTAN", "b": "TGGATGACAAAA"}, code="vertebrate mitochondrial").residues(0) == "WMTY"
-    )
+    mitochondrial = alignment_of({"a": "TGAATATANACN", "b": "TGGATGAAAACA"}, code="vertebrate mitochondrial")
+    assert mitochondrial.residues(0) == "WMYT"
+
+
+@pytest.mark.parametrize(
+    ("endings", "expected"),
+    [
+        ("TAN NAA --- NNN TRR", "--- --- --- --- ---"),
+        ("TAA TGN CAA CAA CAA", "--- --- CAA CAA CAA"),
+        ("TA- NAG CAA --- ---", "--- --- CAA --- ---"),
+        ("TAY TAY TAA --- ---", "TAY TAY --- --- ---"),  # it cannot be a stop
+        ("TA- TAC TAC TAT TAC", "TA- TAC TAC TAT TAC"),  # a sequence that breaks off
+    ],
+)
+@pytest.mark.parametrize("after", ["", "------"])
+def test_an_ambiguous_codon_is_missing_where_the_gene_seems_to_end(endings, expected, after):
+    found = read(fasta({f"s{k}": f"TANATG{codon}{after}" for k, codon in enumerate(endings.split())})).alignment
+    assert [found.codons(k)[2] for k in range(5)] == expected.replace("-", "N").split()
+    assert found.codons(0)[0] == "TAN"
 
 
 def test_windows_files_and_gzip_read_as_the_plain_file(tmp_path, monkeypatch):
@@ -281,3 +312,28 @@ def test_a_ladder_deeper_than_pythons_stack():
 def test_a_bad_tree_is_refused_with_its_place(newick, message):
     with pytest.raises(InputError, match=f"tree.nwk.*{message}"):
         tree_of(newick)
+
+
+ONE, SAME, OTHER = "((a,b),c,d);", "((d,c),(b,a));", "((a,c),b,d);"
+
+
+def with_sets(sets, *trees):
+    charsets = "".join(f"charset {one};" for one in sets)
+    return f"#NEXUS begin sets; {charsets} end; begin trees; {''.join(f'tree t = {one}' for one in trees)} end;"
+
+
+@pytest.mark.parametrize(
+    ("alignment", "trees", "named"),
+    [
+        ("", with_sets(["left = 1-12", "'right arm' = 13-30"], ONE, OTHER), "'left', 'right arm'"),
+        (with_sets(["x = 1-9", "y = 10-18", "z = 19-30"]), ONE + ONE + OTHER, "'x', 'y', 'z'"),
+        ("", f"[12]{ONE}\n[18]{OTHER}", r"'\[12\]', '\[18\]'"),
+        ("", with_sets(["left = 1-12", "right = 13-30"], ONE, SAME), None),
+        ("", with_sets(["left = 1-12", "right = 13-30"], ONE, OTHER, ONE), None),
+        ("", with_sets(["first = 1-30\\3", "second = 2-30\\3"], ONE, OTHER), None),
+        ("", f"[1]{ONE}\n[2]{OTHER}", None),
+    ],
+)
+def test_different_trees_for_the_spans_of_a_gene_are_refused(alignment, trees, named):
+    with pytest.raises(InputError, match=named) if named else contextlib.nullcontext():
+        refuse_span_trees(source(alignment), source(trees), 0, list("abcd"), n_codons=10)

@@ -53,7 +53,7 @@ def folder(selected_gene, tmp_path_factory):
 
 def test_the_page_opens_with_the_verdict_and_needs_nothing_else(folder):
     parsed, results = Page((folder / "report.html").read_text()), jaxbeb.load_results(folder)
-    order = "evidence of positive selection at some sites of this gene", "Tests", "Estimates", "Along the gene"
+    order = "There is evidence of positive selection in this gene", "Tests", "Estimates", "Along the gene"
     assert re.search(
         ".*".join([*order, "Posteriors on the grid", "Tree", "Methods", "Yang Z, Wong"]), parsed.text, re.S
     )
@@ -121,7 +121,9 @@ def test_one_misaligned_gappy_column_is_named_in_the_verdict_and_the_summary(tmp
 def test_a_gene_without_selection_gets_no_such_verdict(tmp_path):
     jaxbeb.simulate(tips=6, tree_length=2, classes="1:0.2", codons=80, out=tmp_path)
     results = jaxbeb.fit(tmp_path / "simulated.fasta", models="M1a,M2a", se="none", grid_size=3)
-    assert re.search("There is no evidence of positive.*NOT SUPPORTED.*neighbour-joining", page(results)[0], re.S)
+    assert re.search(
+        "no evidence of positive selection in this gene.*NOT SUPPORTED.*neighbour-joining", page(results)[0], re.S
+    )
 
 
 def test_the_report_is_redrawn_from_the_results_alone(folder, tmp_path):

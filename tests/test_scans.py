@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import dask
@@ -106,7 +107,42 @@ def test_a_bad_gene_is_a_row_with_its_reason(home, scanned):
     reasons = {row["gene"]: row["reason"] for row in table(home / "out/genes.tsv") if row["status"] == "failed"}
     assert set(reasons) == {"empty", "lost", "stop"}
     assert "lost its foreground" in reasons["lost"] and "TAA" in reasons["stop"] and "empty.fasta" in reasons["empty"]
-    assert scanned.families[0].p_values == 3 and "README.md" in scanned.notices[0]
+    assert sum(family.p_values for family in scanned.families) == 3 and "README.md" in scanned.notices[0]
+    assert "empty.fasta" in (page := (home / "out/report.html").read_text()) and home.name not in page
+
+
+def test_a_gene_whose_foreground_is_joined_to_the_background_is_marked_and_counted_apart(home, scanned):
+    rows = {row["gene"]: row for row in table(home / "out/genes.tsv") if row["status"] == "ok"}
+    joined = {name for name, row in rows.items() if row["foreground_is_joined"] == "true"}
+    assert joined == {name for name, row in rows.items() if "another lineage" in row["warnings"]} == {"<b>x"}
+    assert rows["<b>x"]["gene_q_value"] == rows["<b>x"]["q_value"] == rows["<b>x"]["p_value"]  # a family of one
+    assert "to a neighbouring branch: 1, of which" in " ".join(jaxbeb.summary(scanned).split())
+
+
+@pytest.mark.parametrize(
+    ("present", "tree", "options", "is_joined"),
+    [
+        ("abcd", TREE, {"foreground": "a"}, False),
+        ("acde", TREE, {"foreground": "a"}, True),
+        ("aBcde", TREE, {"foreground": "a"}, True),  # b is all gaps
+        ("acde", TREE, {"foreground": "a,b"}, True),
+        ("acde", TREE, {"foreground_clade": "a,b"}, False),
+        ("abde", TREE, {"foreground_clade": "a,b"}, True),
+        ("abc", TREE, {"foreground": "a,b"}, True),  # without the outgroup, c's branch
+        ("abcde", TREE, {"foreground": "d,e"}, False),  # the root's halves are one branch in every gene
+        ("acde", "((a #1,b),c,(d,e));", {}, True),
+        ("acde", "((a #1,b),c,(d,e));", {"models": "M1a,M2a"}, False),
+        ("acde", "((a,b)$1,c,(d,e));", {}, False),
+        ("abc", "(((a,b)#1,c),(d,e));", {}, False),  # the root stays between them
+        ("acde", "(a,c,(d,e));", {"foreground": "a,b"}, True),
+    ],
+)
+def test_which_missing_species_make_the_foreground_another_lineage(tmp_path, present, tree, options, is_joined):
+    (tmp_path / "gene").write_text(fasta({name.lower(): "---" if name.isupper() else "ATG" for name in present}))
+    (tmp_path / "tree").write_text(tree)
+    request = FitRequest.checked({"alignment": tmp_path / "gene", "tree": tmp_path / "tree", **options})
+    inputs = read_inputs(request, in_scan=True)
+    assert inputs.foreground_is_joined == is_joined == any("another lineage" in text for text in inputs.notices)
 
 
 def test_names_stay_text_and_any_gene_can_be_reported(home, scanned):
@@ -142,6 +178,27 @@ def test_a_rerun_fits_only_what_is_missing_failed_or_changed(home, scanned, run,
     assert written(out) == before
     run(genes, out=out, grid_size=4, overwrite=True)
     assert not written(out).items() & before.items()
+
+
+def test_a_truncated_result_is_fitted_again_even_if_all_are(home, scanned, run, tmp_path):
+    shutil.copytree(home / "out", tmp_path, dirs_exist_ok=True)
+    for path in tmp_path.glob("by-gene/*/results.json"):
+        path.write_bytes(path.read_bytes()[:2000])
+    assert statistics(run(out=tmp_path)) == pytest.approx(statistics(scanned))
+    assert len(jaxbeb.load_results(tmp_path / "by-gene/whole").tests) == 1
+
+
+def test_a_name_map_serves_every_gene_and_refits_only_those_that_it_changes(home, scanned, run, tmp_path):
+    (genes := tmp_path / "genes").mkdir()
+    for gene in "xy":
+        (genes / f"{gene}.fa").write_text((home / "genes/whole.fasta").read_text().replace(">", f">{gene}0"))
+    (names := tmp_path / "names").write_text("".join(f"{gene}0{tip}\t{tip}\n" for gene in "xy" for tip in "abcde"))
+    options = {"name_map": names, "reference": "c", "out": tmp_path / "out"}
+    assert list(statistics(run(genes, **options)).values()) == pytest.approx([statistics(scanned)["whole"]] * 2)
+    before = written(tmp_path / "out")
+    names.write_text(names.read_text().replace("y0d\td", "y0d\te").replace("y0e\te", "y0e\td"))
+    run(genes, **options)
+    assert [name for name, when in written(tmp_path / "out").items() if before[name] != when] == ["y"]
 
 
 def test_another_scan_does_not_replace_a_finished_one(home, scanned, run, tmp_path):
@@ -299,8 +356,22 @@ def test_genes_stored_by_an_earlier_release_are_not_fitted_again(tmp_path, monke
     shutil.copytree(STORED, tmp_path, dirs_exist_ok=True)
     monkeypatch.delattr(cluster, "connected")
     resumed = jaxbeb.run_config(tmp_path / "scan.yaml", out=tmp_path)
-    assert resumed.genes == jaxbeb.load_results(STORED).genes
+    (now,), (then,) = resumed.genes, jaxbeb.load_results(STORED).genes
+    assert (now.key, now.status, now.sites) == (then.key, "ok", then.sites)
+    assert [replace(test, question=None) for test in now.tests] == list(then.tests)
+    older = jaxbeb.load_results(STORED / "by-gene/one").versions["jaxbeb"]
+    assert now.version == resumed.versions["jaxbeb"] == table(tmp_path / "genes.tsv")[0]["version"] == older
+    assert older != jaxbeb.__version__ and f"jaxbeb {older} fitted" in resumed.notices[-1]
     assert jaxbeb.load_results(tmp_path / "by-gene/one").tests[0].p_value == resumed.genes[0].tests[0].p_value
+
+
+def test_an_earlier_releases_gene_is_fitted_again_if_it_was_misread(tmp_path, scheduler):
+    shutil.copytree(STORED, tmp_path, dirs_exist_ok=True)
+    stored = json.loads((path := tmp_path / "by-gene/one/results.json").read_text())
+    stored["sites"]["codons"][-1] = "TAN:2 NAA:1"
+    path.write_text(json.dumps(stored))
+    resumed = jaxbeb.run_config(tmp_path / "scan.yaml", out=tmp_path, scheduler=scheduler.scheduler_address)
+    assert resumed.versions["jaxbeb"] == jaxbeb.__version__
 
 
 def test_the_command_python_and_configs_take_the_same_options():

@@ -2,37 +2,57 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from jaxbeb.codon.memory import require_room_for
 from jaxbeb.config.request import FitRequest
 from jaxbeb.config.selection import Selection, select_models
-from jaxbeb.data.alignment import Alignment
+from jaxbeb.data.alignment import UNKNOWN_CELL, Alignment
 from jaxbeb.data.arrays import Integers
 from jaxbeb.data.genetic_code import find_genetic_code
 from jaxbeb.data.neighbour_joining import neighbour_joining
 from jaxbeb.data.tree import Tree
-from jaxbeb.io.alignment import ReadAlignment, read_alignment
-from jaxbeb.io.foreground import mark_foreground, without_absent_tips
+from jaxbeb.io.alignment import read_alignment
+from jaxbeb.io.foreground import is_joined_to_background, mark_foreground, split_mark, without_absent_tips
+from jaxbeb.io.name_map import NameMap
+from jaxbeb.io.names import NameIndex, listed
 from jaxbeb.io.site_map import read_site_map
+from jaxbeb.io.span_trees import refuse_span_trees
 from jaxbeb.io.text import Source, read_source
-from jaxbeb.io.tree import NameIndex, ReadTree, listed, read_tree
+from jaxbeb.io.tree import ReadTree, read_tree
 from jaxbeb.models.catalog import catalog
 from jaxbeb.results.records import InputFile, Sites
 from jaxbeb.runtime.memory import require_memory
+
+JOINED_FOREGROUND = (
+    "A species with no sequence leaves the foreground joined to a neighbouring branch, so tests of the foreground "
+    "are of another lineage than the one that was named."
+)
+NAMED_LABELS = "The tree's labels were read as"
 
 
 @dataclass(frozen=True)
 class Inputs:
     alignment: Alignment
     tree: Tree
+    label_names: dict[int, str]
     sites: Sites
     files: dict[str, InputFile]
     selection: Selection
     notices: list[str]
     tips_by_position: bool
+    foreground_is_joined: bool
+
+
+class _Labelled(NamedTuple):
+    tree: Tree  # pruned and unrooted, as it is fitted
+    label_names: dict[int, str]
+    is_joined: bool  # whether missing species have made the foreground another lineage
+    notices: list[str]
 
 
 def read_inputs(
@@ -41,44 +61,38 @@ def read_inputs(
     """A scan's settings are those of many genes, so one gene may lack a species that they name."""
     source = read_source(request.alignment)
     read = read_alignment(source, find_genetic_code(request.genetic_code), "cell" if request.mask_stops else "refuse")
+    files = {"alignment": source}
+    notices = list(read.notices)
+    names = read.alignment.names
+    if request.name_map:
+        files["name_map"] = read_source(request.name_map)
+        names, notice = NameMap(files["name_map"]).renamed(names)
+        notices.append(notice)
+
     tree_source = read_source(request.tree) if request.tree else source
-    found = read_tree(tree_source, read.alignment.names, 0 if request.tree else read.end)
-    files = {"alignment": source, "tree": tree_source} if found else {"alignment": source}
-    found = found or _built_tree(tree_source, read, request)
-    notices = [*read.notices, *found.notices]
-    if request.foreground or request.foreground_clade or request.each_branch:
-        notices += ["The labels in the tree file were not used."] * bool(found.tree.labels.any())
-        marks: Sequence[Sequence[str]] = request.foreground, request.foreground_clade
-        marks = without_absent_tips(source, found.whole, *marks) if in_scan else marks
-        marked = mark_foreground(tree_source, found.whole, *marks)
-        tree = marked.without_tips(found.extra_tips).unrooted(keep_labelled_root=False)
-        _require_foreground(source, marked.unrooted(keep_labelled_root=False), tree)
+    tree_start = 0 if request.tree else read.end
+    refuse_span_trees(source, tree_source, tree_start, names, len(read.alignment.columns))
+    if found := read_tree(tree_source, names, tree_start):
+        files["tree"] = tree_source
     else:
-        tree = found.tree.unrooted(keep_labelled_root=found.was_rooted)
-        models = [catalog()[model] if isinstance(model, str) else model for model in request.models or ()]
-        if any(model.needs_labels for model in models) or (in_scan and not models):
-            _require_foreground(source, found.whole.unrooted(), tree)
-        for label in sorted(found.written_labels - {0, *tree.labels.tolist()}):
-            notices.append(f"Label #{label} marks no branch: it is on the root, or was lost with the pruned tips.")
-    selection = select_models(request, tree.labels.tolist())
-    if tree.is_rooted and len(tree.tips) > 2:
-        notices.append("The root was kept, because the branches on either side of it have different labels.")
-        if request.branch_lengths == "M0" and any(model.needs_labels for model in selection.models):
-            raise tree_source.error(
-                "the root parts two labels, and M0 cannot tell where along its branch the root lies.",
-                "Use --branch-lengths estimate, or give both of the root's branches one label.",
-            )
-    if request.branch_lengths in ("fixed", "proportional"):
-        require_lengths(
-            tree_source, tree, f"--branch-lengths {request.branch_lengths}", request.branch_lengths != "fixed"
-        )
+        found = _built_tree(tree_source, replace(read.alignment, names=names), request)
+    whole = replace(read.alignment, names=found.names)
+    if request.foreground or request.foreground_clade or request.each_branch:
+        labelled = _labelled_by_options(source, tree_source, found, whole, request, in_scan)
+    else:
+        labelled = _labelled_by_file(source, found, whole, request, in_scan)
+    tree = labelled.tree
+    selection = select_models(request, tree.labels.tolist(), labelled.label_names)
+    notices += found.notices + labelled.notices + _check_tree(tree_source, tree, selection, request)
+    is_joined = labelled.is_joined and any(model.needs_labels for model in selection.models)
+    if is_joined:
+        notices.append(JOINED_FOREGROUND)
 
     wanted, spellings = request.reference, (read.alignment.names, found.names)
-    if in_scan and wanted and not request.site_map and not any(wanted in NameIndex(names) for names in spellings):
+    if in_scan and wanted and not request.site_map and not any(wanted in NameIndex(own) for own in spellings):
         notices.append(f"It has no {wanted!r}, so its sites are numbered in {found.names[0]!r}.")
         wanted = None
     reference = _find_reference(source, wanted, *spellings)
-    whole = replace(read.alignment, names=found.names)
     alignment = whole.without_gap_columns() if request.drop_gap_columns else whole
     if not len(alignment.columns):
         raise source.error("every codon column has a gap or an ambiguous base.", "Leave out --drop-gap-columns.")
@@ -92,14 +106,74 @@ def read_inputs(
         numberings, notice = read_site_map(files["site_map"], positions)
         notices.append(notice)
     return Inputs(
-        alignment,
-        tree,
-        _sites(alignment, tree, reference, positions, numberings),
-        {role: InputFile(str(file.path), file.sha256) for role, file in files.items()},
-        selection,
-        notices + selection.notices,
-        found.by_position,
+        alignment=alignment,
+        tree=tree,
+        label_names=labelled.label_names,
+        sites=_sites(alignment, tree, reference, positions, numberings),
+        files={role: InputFile(str(file.path), file.sha256) for role, file in files.items()},
+        selection=selection,
+        notices=notices + selection.notices,
+        tips_by_position=found.by_position,
+        foreground_is_joined=is_joined,
     )
+
+
+def _labelled_by_options(
+    source: Source, tree_source: Source, found: ReadTree, alignment: Alignment, request: FitRequest, in_scan: bool
+) -> _Labelled:
+    """The tree with the foreground that the request names, in place of the file's labels."""
+    branches: Sequence[str] = request.foreground
+    clades: Sequence[str] = request.foreground_clade
+    lacks_a_named_tip = False
+    if in_scan:
+        # On a gene's own tree, the common ancestor of the species that remain may be a later one.
+        tips = NameIndex([found.whole.names[tip] for tip in found.whole.tips])
+        lacks_a_named_tip = any(name not in tips for mark in branches for name in split_mark(mark, tips)[0])
+        branches, clades = without_absent_tips(source, found.whole, branches, clades)
+    marked = mark_foreground(tree_source, found.whole, branches, clades)
+    tree = marked.without_tips(found.extra_tips).unrooted(keep_labelled_root=False)
+    _require_foreground(source, marked.unrooted(keep_labelled_root=False), tree)
+    is_joined = is_joined_to_background(marked, _names_with_data(alignment), keep_labelled_root=False)
+    notices = ["The labels in the tree file were not used."] if found.tree.labels.any() else []
+    return _Labelled(tree, {}, is_joined or lacks_a_named_tip, notices)
+
+
+def _labelled_by_file(
+    source: Source, found: ReadTree, alignment: Alignment, request: FitRequest, in_scan: bool
+) -> _Labelled:
+    tree = found.tree.unrooted(keep_labelled_root=found.was_rooted)
+    models = [catalog()[model] if isinstance(model, str) else model for model in request.models or ()]
+    if any(model.needs_labels for model in models) or (in_scan and not models):
+        _require_foreground(source, found.whole.unrooted(), tree)
+    notices = [
+        f"Label #{label} marks no branch: it is on the root, or was lost with the pruned tips."
+        for label in sorted(found.written_labels - {0, *tree.labels.tolist()})
+    ]
+    if found.label_names:
+        meanings = (f"{{{name}}} = {f'#{n}' if n else 'background'}" for n, name in found.label_names.items())
+        notices.append(f"{NAMED_LABELS} {', '.join(meanings)}.")
+    is_joined = is_joined_to_background(found.whole, _names_with_data(alignment), keep_labelled_root=True)
+    return _Labelled(tree, found.label_names, is_joined, notices)
+
+
+def _names_with_data(alignment: Alignment) -> set[str]:
+    """A sequence of gaps splits no branch: the data cannot tell on which side of it a change fell."""
+    return set(compress(alignment.names, (alignment.cells != UNKNOWN_CELL).any(1)))
+
+
+def _check_tree(source: Source, tree: Tree, selection: Selection, request: FitRequest) -> list[str]:
+    """Refuse a tree that the rule for branch lengths cannot use, and return any notice of its root."""
+    if request.branch_lengths in ("fixed", "proportional"):
+        option = f"--branch-lengths {request.branch_lengths}"
+        require_lengths(source, tree, option, scaled=request.branch_lengths == "proportional")
+    if not (tree.is_rooted and len(tree.tips) > 2):
+        return []
+    if request.branch_lengths == "M0" and any(model.needs_labels for model in selection.models):
+        raise source.error(
+            "the root parts two labels, and M0 cannot tell where along its branch the root lies.",
+            "Use --branch-lengths estimate, or give both of the root's branches one label.",
+        )
+    return ["The root was kept, because the branches on either side of it have different labels."]
 
 
 def _require_foreground(source: Source, whole: Tree, pruned: Tree) -> None:
@@ -110,19 +184,18 @@ def _require_foreground(source: Source, whole: Tree, pruned: Tree) -> None:
         )
 
 
-def _built_tree(source: Source, read: ReadAlignment, request: FitRequest) -> ReadTree:
-    hint, names = "Give a Newick or NEXUS tree file with --tree.", read.alignment.names
+def _built_tree(source: Source, alignment: Alignment, request: FitRequest) -> ReadTree:
+    hint, names = "Give a Newick or NEXUS tree file with --tree.", alignment.names
     if request.tree:
         raise source.error("holds no tree.", hint)
     if request.branch_lengths in ("fixed", "proportional"):
         raise source.error(f"holds no tree, and --branch-lengths {request.branch_lengths} needs its lengths.", hint)
     require_memory(64 * len(names) ** 2, f"{source.path}: building a tree for {len(names):,} sequences", hint)
     notice = "No tree was given, so one was built by neighbour joining"
-    notice += " and rooted at its midpoint to find the foreground" * bool(
-        request.foreground or request.foreground_clade
-    )
+    if request.foreground or request.foreground_clade:
+        notice += " and rooted at its midpoint to find the foreground"
     notice += ". A wrong tree can mimic selection: for publication, give a maximum-likelihood or species tree."
-    tree = neighbour_joining(read.alignment)
+    tree = neighbour_joining(alignment)
     return ReadTree(tree, True, set(), names, [notice], tree, set())
 
 

@@ -16,6 +16,9 @@ from jaxbeb.cli.common import assignments, device_option, output_options, run_an
     help="Newick or NEXUS tree.  [default: the tree in the alignment file, or else neighbour joining]",
 )
 @click.option(
+    "--name-map", metavar="FILE", help="A table of sequences' names, and the names that the tree has for them."
+)
+@click.option(
     "--models",
     metavar="LIST",
     help="Any of M0, M0-null, M1a, M2a, M2a-rel, M3, M3-2, M7, M8a, M8, branch, free-ratio, A-null, A, B, C and D.  "

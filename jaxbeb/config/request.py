@@ -28,6 +28,7 @@ class DataOptions(TypedDict, total=False):
     foreground_clade: str | Sequence[str]
     drop_gap_columns: bool
     mask_stops: bool
+    name_map: str | PathLike[str] | None
     fix: Mapping[str, float]
 
 
@@ -96,6 +97,7 @@ class GeneSettings(FitSettings):
     se: StandardErrors = "hessian"
     reference: str | None = None
     site_map: FilePath | None = None
+    name_map: FilePath | None = None
     bootstrap: Annotated[int, Field(ge=0, le=MAX_REPLICATES)] = 0
     effect_omega: Annotated[float, Field(gt=1, le=999)] = 4.0
     effect_share: Annotated[float, Field(gt=0, lt=1)] = 0.05
@@ -121,7 +123,8 @@ class FitRequest(GeneSettings, _GeneFiles):
 
 def identity_of(request: FitRequest) -> dict[str, Any]:
     """The settings without their paths, since files are told apart by their contents."""
-    settings = {key: value for key, value in request.recorded().items() if key not in ("alignment", "tree", "site_map")}
+    files = "alignment", "tree", "site_map", "name_map"
+    settings = {key: value for key, value in request.recorded().items() if key not in files}
     return settings | {"own_models": own_models(request.models or ())}
 
 

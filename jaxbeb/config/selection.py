@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from types import MappingProxyType
 
 from jaxbeb.config.request import FitRequest
 from jaxbeb.errors import InputError
@@ -14,6 +15,7 @@ from jaxbeb.models.priors import parse_prior
 MAX_GRID_POINTS = 20_000_000
 MAX_FREE_RATIOS = 400
 _HOW_TO_MARK = "Mark a branch with #1 in the tree, or name its tips with --foreground."
+_UNNAMED: Mapping[int, str] = MappingProxyType({})
 
 
 @dataclass(frozen=True)
@@ -23,16 +25,17 @@ class Selection:
     notices: list[str]
 
 
-def select_models(request: FitRequest, labels: Sequence[int]) -> Selection:
+def select_models(request: FitRequest, labels: Sequence[int], label_names: Mapping[int, str] = _UNNAMED) -> Selection:
     """`labels` has one entry per branch. Whatever can be known to be wrong before fitting is refused here."""
     labels = [1, *[0] * (len(labels) - 1)] if request.each_branch else labels
     known, notices = catalog(tuple(labels)), []
-    wanted = request.models or SITE_DEFAULTS + FOREGROUND_DEFAULTS * (max(labels) == 1)
-    if not request.models and max(labels) > 1:
+    has_one_foreground = set(labels) == {0, 1}
+    wanted = request.models or (SITE_DEFAULTS + FOREGROUND_DEFAULTS if has_one_foreground else SITE_DEFAULTS)
+    if not request.models and any(labels) and not has_one_foreground:
         notices.append("The branch-site test needs the labels 0 and 1 alone, so only site models were fitted.")
     models = [known[model] if isinstance(model, str) else model for model in wanted]
     for model in models:
-        check_labels(str(request.tree or request.alignment), model, labels)
+        check_labels(str(request.tree or request.alignment), model, labels, label_names)
 
     for option, settings in (("--fix", request.fix), ("--start", request.start)):
         for key in settings:
@@ -56,7 +59,10 @@ def select_models(request: FitRequest, labels: Sequence[int]) -> Selection:
     return Selection(adjusted, own[0] if own else M0.fix(**shared), notices)
 
 
-def check_labels(file: str, model: CodonModel, labels: Sequence[int]) -> None:
+def check_labels(
+    file: str, model: CodonModel, labels: Sequence[int], label_names: Mapping[int, str] = _UNNAMED
+) -> None:
+    """Refuse a tree whose labels are not the ones that the model tells apart."""
     place, used = f"{file}: model {model.name}", sorted(set(labels))
     if model.label_per_branch and len(labels) > MAX_FREE_RATIOS:
         raise InputError(
@@ -67,14 +73,14 @@ def check_labels(file: str, model: CodonModel, labels: Sequence[int]) -> None:
         return
     if used == [0]:
         raise InputError(f"{place} needs a foreground, and no branch is marked.", _HOW_TO_MARK)
-    if used[0]:
+    if len(used) == 1:
         raise InputError(f"{place} needs a background, but every branch is foreground.", "Leave some unlabelled.")
-    if used != list(range(len(used))):
-        raise InputError(f"{place} cannot use the labels {used}.", "Number them 1, 2, 3 and so on, without a gap.")
-    if len(used) != model.n_labels:
+    if tuple(used) != model.labels:
+        written = [f"{label} {{{label_names[label]}}}" if label in label_names else str(label) for label in used[:20]]
         raise InputError(
-            f"{place} takes the labels 0 to {model.n_labels - 1}, but the tree has 0 to {used[-1]}.",
-            "Relabel the tree, or use --models branch, C or D, which take any number.",
+            f"{place} takes the labels {', '.join(map(str, model.labels))}, but the tree has {', '.join(written)}.",
+            "Mark the foreground with #1 or {Foreground}, and leave the background unlabelled; or use --models branch, "
+            "C or D, which take any labels.",
         )
 
 

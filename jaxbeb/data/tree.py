@@ -218,4 +218,9 @@ def random_tree(n_tips: int, mean_length: float, rng: np.random.Generator) -> Tr
 
 
 def quoted(name: str) -> str:
-    return "'" + name.replace("'", "''") + "'" if re.search(r"""[\s()\[\]{}:;,'"#$]""", name) else name
+    """The name as Newick needs it: in quotes if it holds a blank, a label's sign, or NEXUS's punctuation.
+
+    The marks /, + and - stay bare. Newick readers take them, and codeml would keep the quotes as part of the name.
+    """
+    needs_quotes = re.search(r"""[\s()\[\]{}:;,'"`=*<>\\#$]""", name)
+    return "'" + name.replace("'", "''") + "'" if needs_quotes else name

@@ -7,9 +7,17 @@ from typing import Literal
 
 import numpy as np
 
-from jaxbeb.data.alignment import BASE_MASKS, UNKNOWN_CELL, Alignment, allowed_codons, is_resolved, pack_cells
+from jaxbeb.data.alignment import (
+    BASE_MASKS,
+    UNKNOWN_CELL,
+    Alignment,
+    allowed_bases,
+    allowed_codons,
+    is_resolved,
+    pack_cells,
+)
 from jaxbeb.data.arrays import Flags, Integers, as_ranges
-from jaxbeb.data.genetic_code import NCBI_OF_ICODE, GeneticCode, genetic_codes
+from jaxbeb.data.genetic_code import CODON_BASES, NCBI_OF_ICODE, GeneticCode, genetic_codes
 from jaxbeb.io import nexus, phylip
 from jaxbeb.io.sequences import Sequences, check_size, read_clustal, read_fasta, read_mega
 from jaxbeb.io.text import Source
@@ -52,14 +60,21 @@ def read_alignment(source: Source, code: GeneticCode, stop_rule: Stops = "refuse
             advice = f"Check the reading frame, or treat such codons as missing with --mask-stops.{other_codes}"
             raise source.error(problem, advice)
         notices.append(f"Internal stops were treated as missing: {problem}{other_codes}")
+    doubtful = _likely_final_stops(cells, stops, code)
+    if stop_rule == "column" and (fitted := doubtful.any(0) & ~stops.any(0)).any():
+        notices.append(
+            f"As in codeml, ambiguous final codons that may be stops were fitted as sense codons, in columns "
+            f"{as_ranges(np.flatnonzero(fitted) + 1)}. That can mimic selection: remove them, or use `jaxbeb fit`."
+        )
     if stop_rule == "column" and stops.any():
         cells[:, stops.any(0)] = UNKNOWN_CELL
         masked = as_ranges(np.flatnonzero(stops.any(0)) + 1)
         notices.append(f"As in codeml, whole columns with a stop codon were treated as missing: {masked}.")
-    elif stops.any():
-        cells[stops] = UNKNOWN_CELL
-        if final := (stops & ~internal).sum():
-            notices.append(f"{FINAL_STOPS} in {final} of {len(cells)} sequences.")
+    elif stop_rule != "column":
+        cells[stops | doubtful] = UNKNOWN_CELL
+        if final := (stops & ~internal | doubtful).sum():
+            ambiguous = f" In {doubtful.sum()} it is ambiguous, and may be a stop." if doubtful.any() else ""
+            notices.append(f"{FINAL_STOPS} in {final} of {len(cells)} sequences.{ambiguous}")
     if not is_resolved(cells).any():
         raise source.error("has no codon that is free of gaps and ambiguity.", "Check that this is the right file.")
     columns = np.arange(1, cells.shape[1] + 1)
@@ -156,6 +171,20 @@ def _internal(stops: Flags, cells: Integers) -> Flags:
     """A stop is final if only missing data follow it."""
     last_known = cells.shape[1] - 1 - (cells[:, ::-1] != UNKNOWN_CELL).argmax(1)
     return stops & (np.arange(cells.shape[1]) < last_known[:, None])
+
+
+def _likely_final_stops(cells: Integers, stops: Flags, code: GeneticCode) -> Flags:
+    """Ambiguous codons such as TAN that end their sequences in a column where the gene seems to end.
+
+    That is a column with a plain stop, or with no more codons that must be sense than such codons. Read as sense, they
+    would differ from one another in amino acid, like a selected site.
+    """
+    every_cell = np.arange(UNKNOWN_CELL + 1)
+    allows_stop = (allowed_bases(every_cell)[:, np.arange(3), CODON_BASES].all(-1) & ~code.sense).any(1)[cells]
+    candidates = allows_stop & ~stops & (cells != UNKNOWN_CELL)
+    final = candidates & ~_internal(candidates, cells)
+    final_stops = stops & ~_internal(stops, cells)
+    return final & (final_stops.any(0) | (final.sum(0) >= (~allows_stop).sum(0)))
 
 
 def _describe_stops(

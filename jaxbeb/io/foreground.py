@@ -2,15 +2,15 @@
 
 import difflib
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import chain
 
 import numpy as np
 
 from jaxbeb.data.tree import Tree
+from jaxbeb.io.names import NameIndex, listed
 from jaxbeb.io.text import Source
-from jaxbeb.io.tree import NameIndex, listed
 
 
 def mark_foreground(source: Source, tree: Tree, branches: Sequence[str], clades: Sequence[str]) -> Tree:
@@ -55,6 +55,21 @@ def without_absent_tips(source: Source, tree: Tree, *options: Sequence[str]) -> 
         if label not in (own for _, own in chain(*kept)):
             raise source.error(f"has lost its foreground: it has no {listed(names)}.", "It needs one such sequence.")
     return [[f"{','.join(names)}={label}" for names, label in marks] for marks in kept]
+
+
+def is_joined_to_background(whole: Tree, present: Collection[str], keep_labelled_root: bool) -> bool:
+    """Whether pruning to the tips that are `present` joins a labelled branch to one with another label."""
+    unrooted = whole.unrooted(keep_labelled_root)
+    absent = {tip for tip in unrooted.tips if unrooted.names[tip] not in present}
+    if len(unrooted.tips) - len(absent) < 2:
+        return False
+    for label in set(unrooted.labels.tolist()) - {0}:
+        # Joining adds lengths up, so these count the branches of other labels that each one takes in.
+        counting = replace(unrooted, lengths=(unrooted.labels != label).astype(float))
+        pruned = counting.without_tips(absent).unrooted(keep_labelled_root and whole.is_rooted)
+        if pruned.lengths[pruned.labels == label].any():
+            return True
+    return False
 
 
 def _locate(source: Source, tree: Tree, index: NameIndex, option: str, mark: str) -> tuple[int, int]:

@@ -10,6 +10,8 @@ import numpy as np
 
 from jaxbeb.data.tree import Tree
 from jaxbeb.errors import InputError
+from jaxbeb.io.label_names import number_words
+from jaxbeb.io.names import listed
 from jaxbeb.io.text import Source
 
 MAX_NODES = 500_000
@@ -19,7 +21,6 @@ _TOKEN = re.compile(
 )
 _LABEL = re.compile(r"([#$])\s*([0-9]{1,6})(?=[\s#$:]|$)")
 _COMMENTED_LABEL = re.compile(r"""(?:^\[|[&,]!?(?:label|name)=)\s*"?([#$] *[0-9]{1,6})"?\s*[],]""")  # PAML's, FigTree's
-_BACKGROUND_TAGS = ("", "background", "bg", "reference", "unlabeled", "unlabelled")
 
 
 @dataclass
@@ -36,6 +37,7 @@ class Newick(NamedTuple):
     tree: Tree
     end: int
     written_labels: set[int]  # the root's too, though it has no branch
+    label_names: dict[int, str]  # of those that are written as words
 
 
 def read_newick(source: Source, start: int, is_name: Callable[[str], bool], translation: Mapping[str, str]) -> Newick:
@@ -44,13 +46,16 @@ def read_newick(source: Source, start: int, is_name: Callable[[str], bool], tran
     `is_name` tells whether a tip such as "run7#12" is a sequence's whole name rather than a labelled one.
     """
     nodes, end = _read_nodes(source, start)
-    tags = list(dict.fromkeys(tag for node in nodes for tag in node.tags if tag not in _BACKGROUND_TAGS))
-    tags.sort(key=lambda tag: tag not in ("foreground", "fg", "test"))
+    texts = [_read_text(source, node, is_name) for node in nodes]
+    words = [word for node in nodes for word in node.tags]
+    label_of = number_words(words, taken={label for _, _, marks in texts for label in marks.values()})
     names, lengths, labels, clade_labels = [], [], [], [0]
-    for node in nodes:
-        name, length, marks = _read_text(source, node, is_name)
-        for tag in node.tags:
-            marks["#"] = tags.index(tag) + 1 if tag in tags else 0
+    for node, (name, length, marks) in zip(nodes, texts, strict=True):
+        if len(own := {label_of[word.casefold()] for word in node.tags} - {0}) > 1:
+            problem = f"one branch has the labels {listed(node.tags)}."
+            raise _error(source, node.offset, problem, "Give each branch one.")
+        if node.tags:
+            marks["#"] = max(own, default=0)
         clade_labels.append(marks.get("$", clade_labels[node.parent + 1]))
         labels.append(marks.get("#", clade_labels[-1]))
         lengths.append(length)
@@ -58,9 +63,17 @@ def read_newick(source: Source, start: int, is_name: Callable[[str], bool], tran
         if node.is_tip and not name:
             raise _error(source, node.offset, "a tip has no name.", "Look for a stray comma or empty parentheses.")
     parents = np.array([node.parent for node in nodes])
-    return Newick(
-        Tree(parents, tuple(names), np.array(lengths[1:], float), np.array(labels[1:], int)), end, set(labels)
-    )
+    tree = Tree(parents, tuple(names), np.array(lengths[1:], float), np.array(labels[1:], int))
+    return Newick(tree, end, set(labels), _label_names(words, label_of))
+
+
+def _label_names(words: list[str], label_of: dict[str, int]) -> dict[int, str]:
+    """Each label's words, as they are first spelt."""
+    spellings = {word.casefold(): word for word in reversed(words) if word}
+    by_label: dict[int, list[str]] = {}
+    for key in sorted(spellings, key=lambda key: (label_of[key], key)):
+        by_label.setdefault(label_of[key], []).append(spellings[key])
+    return {label: ", ".join(own) for label, own in by_label.items()}
 
 
 def _read_nodes(source: Source, start: int) -> tuple[list[_Node], int]:
@@ -104,7 +117,7 @@ def _read_nodes(source: Source, start: int) -> tuple[list[_Node], int]:
 def _note_labels(node: _Node, text: str) -> None:
     """Keep the labels within a tag, a comment or an inner node's quoted name."""
     text = re.sub(r"\{\s*#?([0-9]{1,6})\s*\}", r" #\1 ", text)
-    node.tags += [tag.strip().lower() for tag in re.findall(r"\{([^{}]*)\}", text)]
+    node.tags += [" ".join(tag.split()) for tag in re.findall(r"\{([^{}]*)\}", text)]
     node.text += " ".join(["", *(label[0] for label in _LABEL.finditer(text)), ""])
 
 

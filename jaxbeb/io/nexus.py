@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import cycle
 
 from jaxbeb.io.sequences import Sequences, check_size
 from jaxbeb.io.text import Source
@@ -40,8 +41,11 @@ def read_nexus(source: Source) -> Sequences:
     # DendroPy is handed only whole commands, in the order it expects: it can loop for ever on anything less.
     parts: dict[str, re.Match[str]] = {}
     sizes: dict[str, int] = {}
+    taxa: list[str] = []
     for block, command, found in _commands(source):
-        if block in ("taxa", "data", "characters") and command == "dimensions":
+        if block in ("taxa", "data", "characters") and command == "taxlabels":
+            taxa = _words(found[2])
+        elif block in ("taxa", "data", "characters") and command == "dimensions":
             sizes |= {key.lower(): int(size) for key, size in re.findall(r"(\w+)\s*=\s*([0-9]{1,18})", found[2])}
         elif block in ("data", "characters") and command in ("format", "matrix"):
             if "matrix" in parts:
@@ -53,11 +57,18 @@ def read_nexus(source: Source) -> Sequences:
             "If this is the tree, give the alignment first and the tree with --tree.",
         )
     check_size(source, sizes["ntax"], sizes["nchar"])
-    settings = parts["format"][2] if "format" in parts else ""
+    settings = re.sub(_COMMENT, " ", parts["format"][2]) if "format" in parts else ""
+    if _is_set("transpose", settings):
+        raise source.error("has a TRANSPOSE matrix.", "Export it with a row for each sequence.")
     if re.search(r"datatype\s*=\s*protein", settings, re.I):
         raise source.error("holds protein sequences.", "Give the coding DNA, aligned by codon.")
     kept = re.findall(r"(?:gap|missing|matchchar)\s*=\s*[^\s\w'\"\[(){},:=]|interleave(?:\s*=\s*\w+)?", settings, re.I)
     matrix, line = parts["matrix"][2], source.line_at(parts["matrix"].start(2))
+    if re.search(r"\bnolabels\b|\blabels\s*=\s*no\b", settings, re.I):
+        if len(taxa) != sizes["ntax"]:
+            problem = f"the matrix has no labels, and TAXLABELS names {len(taxa)} of its {sizes['ntax']} sequences."
+            raise source.error(problem, "List every name there, in the order of the rows.", line)
+        matrix = _labelled(matrix, taxa, sizes["nchar"], _is_set("interleave", settings))
     datatype = "rna" if re.search(r"datatype\s*=\s*rna", settings, re.I) else "dna"
     text = (
         f"#NEXUS begin data; dimensions ntax={sizes['ntax']} nchar={sizes['nchar']}; "
@@ -72,8 +83,9 @@ def read_nexus(source: Source) -> Sequences:
             taxon_namespace=dendropy.TaxonNamespace(is_case_sensitive=True),
         ).char_matrices[0]
     except Exception as error:  # DendroPy reports some malformed files by its own internal errors
+        reason = getattr(error, "message", None) or str(error) or "it ends too soon"
         raise source.error(
-            f"the matrix cannot be read ({getattr(error, 'message', error)}).",
+            f"the matrix cannot be read ({reason}).",
             "Check NTAX, NCHAR, INTERLEAVE, duplicate names and the sequences' lengths.",
             line + (getattr(error, "line_num", None) or 1) - 1,
         ) from None
@@ -85,6 +97,30 @@ def read_nexus(source: Source) -> Sequences:
             line,
         )
     return Sequences(names, rows, len(source.text))
+
+
+def _is_set(option: str, settings: str) -> bool:
+    return bool(re.search(rf"\b{option}\b(?!\s*=\s*no\b)", settings, re.I))
+
+
+def _labelled(matrix: str, taxa: list[str], length: int, is_interleaved: bool) -> str:
+    """A matrix without labels, as HyPhy writes it, with each row's name before it. DendroPy reads no other."""
+    bare = re.sub(_COMMENT, "", matrix)
+    if is_interleaved:
+        rows = [line for line in bare.split("\n") if line.strip()]
+    else:
+        cells = re.findall(r"\{[^{}]*\}|\([^()]*\)|\S", bare)  # brackets hold one ambiguous base
+        rows = ["".join(cells[start : start + length]) for start in range(0, len(cells), length)]
+    labels = ["'" + name.replace("'", "''") + "'" for name in taxa]
+    return "".join(f"\n{label} {row}" for label, row in zip(cycle(labels), rows))
+
+
+def find_spans(source: Source) -> list[str]:
+    """The names of the character sets that are runs of sites, rather than codon positions."""
+    if not is_nexus(source):
+        return []
+    sets = (found[2].partition("=") for _, command, found in _commands(source) if command == "charset")
+    return [" ".join(_words(name)) for name, _, sites in sets if "-" in sites and "\\" not in sites]
 
 
 def find_trees(source: Source) -> tuple[list[int], dict[str, str]]:

@@ -1,52 +1,17 @@
 """Read a tree file, and match its tips to an alignment's sequences."""
 
-import difflib
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from jaxbeb.data.tree import Tree
 from jaxbeb.errors import InputError
 from jaxbeb.io import nexus
+from jaxbeb.io.names import NameIndex, listed, match_tips
 from jaxbeb.io.newick import Newick, read_newick
 from jaxbeb.io.text import Source
-
-
-def _underscored(name: str) -> str:
-    return name.replace(" ", "_")
-
-
-def _scrubbed(name: str) -> str:
-    """Tree builders turn punctuation into underscores."""
-    return re.sub(r"[^\w#$]", "_", name)
-
-
-def _first_word(name: str) -> str:
-    return name.partition(" ")[0]
-
-
-class NameIndex:
-    """Finds a sequence by its whole name or first word, the most literal match first."""
-
-    _SPELLINGS: tuple[Callable[[str], str], ...] = (str, _underscored, _scrubbed)
-
-    def __init__(self, names: Sequence[str]) -> None:
-        self.names = names
-        self._tables: list[tuple[Callable[[str], str], dict[str, list[int]]]] = []
-        for spelling in self._SPELLINGS:
-            for part in (str, _first_word):
-                table = defaultdict(list)
-                for index, name in enumerate(names):
-                    table[spelling(part(name))].append(index)
-                self._tables.append((spelling, table))
-
-    def matches(self, name: str) -> list[int]:
-        return next((table[spelling(name)] for spelling, table in self._tables if spelling(name) in table), [])
-
-    def __contains__(self, name: str) -> bool:
-        return bool(self.matches(name))
 
 
 @dataclass(frozen=True)
@@ -59,9 +24,11 @@ class ReadTree:
     whole: Tree  # before pruning
     extra_tips: set[int]  # of `whole`
     by_position: bool = False  # whether a tip was read as a sequence's place in the alignment
+    label_names: dict[int, str] = field(default_factory=dict)
 
 
 PRUNED = "Tips with no sequence were pruned from the tree"
+MATCHED_BY_LIKENESS = "Tips were matched to sequences across case, or by the species in a longer name"
 
 _COMMENTS = r"(?:\[[^\[\]]*+\]\s*+)*+"
 _TREE_START = re.compile(rf"^[ \t\d]*+{_COMMENTS}(?=\()", re.M)
@@ -119,56 +86,32 @@ def read_tree_alone(source: Source) -> Tree:
 
 
 def fitted_to(source: Source, read: Newick, index: NameIndex) -> ReadTree:
-    """The tree pruned to the sequences, and with its tips named as they are."""
+    """The tree pruned to the sequences. They take its names, unless its tips are positions."""
     tree = read.tree
-    matched = _match_tips(source, tree, index)
+    matched, by_position, by_likeness = match_tips(source, tree, index)
+
+    def pairs(tips: list[int]) -> str:
+        return listed([f"{tree.names[tip]} = {index.names[matched[tip]]}" for tip in tips])
+
     notices = []
     if extra := [tip for tip in tree.tips if tip not in matched]:
         notices.append(f"{PRUNED}: {listed([tree.names[tip] for tip in extra])}.")
-    names = list(index.names)
-    for tip, sequence in matched.items():
-        if tree.names[tip] in index:
-            names[sequence] = tree.names[tip]
-    by_position = [tip for tip in matched if tree.names[tip] not in index]
     if 0 < len(by_position) < len(matched):
-        pairs = [f"{tree.names[tip]} = {names[matched[tip]]}" for tip in by_position]
-        notices.append(f"Tips that name no sequence were read as positions in the alignment: {listed(pairs)}.")
+        notices.append(f"Tips that name no sequence were read as positions in the alignment: {pairs(by_position)}.")
+    if by_likeness:
+        notices.append(f"{MATCHED_BY_LIKENESS}: {pairs(by_likeness)}.")
+    names = list(index.names)
+    for tip in matched.keys() - by_position:
+        names[matched[tip]] = tree.names[tip]
     whole = replace(tree, names=tuple(names[matched[n]] if n in matched else own for n, own in enumerate(tree.names)))
-    pruned = whole.without_tips(set(extra))
     return ReadTree(
-        pruned, tree.is_rooted, read.written_labels, tuple(names), notices, whole, set(extra), bool(by_position)
+        tree=whole.without_tips(set(extra)),
+        was_rooted=tree.is_rooted,
+        written_labels=read.written_labels,
+        names=tuple(names),
+        notices=notices,
+        whole=whole,
+        extra_tips=set(extra),
+        by_position=bool(by_position),
+        label_names=read.label_names,
     )
-
-
-def listed(names: Sequence[str], most: int = 5) -> str:
-    return ", ".join(map(repr, names[:most])) + (f" and {len(names) - most} more" if len(names) > most else "")
-
-
-def _match_tips(source: Source, tree: Tree, index: NameIndex) -> dict[int, int]:
-    tip_of: dict[int, int] = {}
-    # Exact names claim their sequences first, then looser spellings, then PAML's positions in the alignment.
-    exact = set(index.names)
-    for tip in sorted(tree.tips, key=lambda tip: (tree.names[tip] not in exact) + (tree.names[tip] not in index)):
-        name = tree.names[tip]
-        found = index.matches(name)
-        if len(found) > 1:
-            raise source.error(
-                f"the tip {name!r} could be any of {listed([index.names[sequence] for sequence in found])}.",
-                "Give the tip one sequence's whole name.",
-            )
-        if not found and re.fullmatch("[0-9]{1,6}", name) and 1 <= int(name) <= len(index.names):
-            found = [int(name) - 1]
-        if found and found[0] not in tip_of:
-            tip_of[found[0]] = tip
-        elif found and (name in index or name == tree.names[tip_of[found[0]]]):
-            raise source.error(f"the tip {name!r} is a duplicate.", "Each sequence must occur once in the tree.")
-    matched = {tip: sequence for sequence, tip in tip_of.items()}
-    if missing := [name for sequence, name in enumerate(index.names) if sequence not in tip_of]:
-        spare = [tree.names[tip] for tip in tree.tips if tip not in matched]
-        near = difflib.get_close_matches(_first_word(missing[0])[:200], [name[:200] for name in spare[:5000]], n=2)
-        raise source.error(
-            f"the tree has no tip for {listed(missing)}.",
-            (f"For {missing[0]!r}, did you mean {' or '.join(map(repr, near))}? " if near else "")
-            + "Correct the names, or remove those sequences from the alignment.",
-        )
-    return matched

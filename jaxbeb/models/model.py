@@ -90,6 +90,7 @@ class CodonModel:
     starts: Values = field(default_factory=dict)  # tried as well as the usual ones
     divergent: bool = False  # report the selected classes whatever their omega, as p_divergent
     label_per_branch: bool = False  # instead of the tree's labels
+    label_numbers: tuple[int, ...] = ()  # the tree's label for each omega of a row, if these are not 0, 1, 2 and so on
     interchangeable: tuple[tuple[str, str], ...] = ()  # (proportion, omega) of classes to be sorted by omega
 
     def fix(self, **values: float) -> Self:
@@ -127,12 +128,33 @@ class CodonModel:
         return max(len(row) - 1 for row in self.rows(self.central_values).values())
 
     @property
+    def labels(self) -> tuple[int, ...]:
+        """The labels that the model tells apart, in the order of a row's omegas."""
+        return self.label_numbers or tuple(range(self.n_labels))
+
+    @cached_property
+    def label_of_omega(self) -> dict[str, int]:
+        """The parameters that apply under one label alone, with that label."""
+        if not self.needs_labels:
+            return {}
+        markers = {name: -1.0 - index for index, name in enumerate(self.space.omegas)}  # which no other omega can equal
+        rows = [row[1:] for row in self.rows(self.central_values | markers).values() if len(row) > 2]
+        found = {}
+        for name, marker in markers.items():
+            labels = {label for row in rows for label, omega in zip(self.labels, row, strict=True) if omega == marker}
+            if len(labels) == 1:
+                found[name] = labels.pop()
+        return found
+
+    @property
     def needs_labels(self) -> bool:
         return self.n_labels > 1 and not self.label_per_branch
 
     def branch_labels(self, tree_labels: Integers) -> Integers:
         """The column of the class table that applies on each branch."""
-        return np.arange(len(tree_labels)) if self.label_per_branch else tree_labels * self.needs_labels
+        if self.label_per_branch:
+            return np.arange(len(tree_labels))
+        return np.searchsorted(self.labels, tree_labels) if self.needs_labels else np.zeros_like(tree_labels)
 
     @cached_property
     def has_beta(self) -> bool:

@@ -22,6 +22,7 @@ def fit_sections(results: FitResults) -> list[Lines]:
 
 def _heading(results: FitResults) -> Lines:
     settings, labels = results.settings, results.branches.labels
+    label_names = results.branches.label_names or {}
     lines = [
         f"{results.inputs['alignment'].path}: {len(results.sequences)} sequences, {len(results.sites.column)} codons",
         f"Codon frequencies {settings['codon_freq']}{' (estimated)' * settings['estimate_freq']}, genetic code "
@@ -30,7 +31,8 @@ def _heading(results: FitResults) -> Lines:
     for label in sorted(set(labels.tolist()) - {0}):
         marked = [branch_name(results, index) for index in np.flatnonzero(labels == label).tolist()]
         shown = marked[:_MOST_BRANCHES] + ["..."] * (len(marked) > _MOST_BRANCHES)
-        lines += joined(shown, f"Label #{label} marks {len(marked)} of {len(labels)} branches, those above ", "  ")
+        name = f"#{label} {{{short(label_names[label])}}}" if label in label_names else f"#{label}"
+        lines += joined(shown, f"Label {name} marks {len(marked)} of {len(labels)} branches, those above ", "  ")
     return lines
 
 

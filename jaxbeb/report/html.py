@@ -20,6 +20,7 @@ from jaxbeb.report.files import FIGURES
 from jaxbeb.report.methods import methods
 from jaxbeb.report.overview import overview
 from jaxbeb.report.site_table import list_name, site_table
+from jaxbeb.report.text import without_folders
 from jaxbeb.report.verdict import findings, mostly_gapped
 from jaxbeb.results.records import FitResults
 from jaxbeb.results.scans import ScanResults, family_of
@@ -177,4 +178,11 @@ def _overview(results: Any, gallery: _Gallery) -> dict[str, Any]:
         drawn += [gallery.add(name, figure) for name, figure in _DATED_FIGURES[results.analysis](results)]
     found, details = overview(results), evidence_details(results) if results.analysis == "evidence" else []
     settings = config_text(with_input_paths(results.settings, _file_name)).partition("\n")[2]
-    return {"title": found.title, "overview": found, "drawn": drawn, "details": details, "settings": settings}
+    return {
+        "title": found.title,
+        "overview": found,
+        "drawn": drawn,
+        "details": details,
+        "notices_shown": list(map(without_folders, results.notices)),
+        "settings": settings,
+    }

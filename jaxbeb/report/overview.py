@@ -4,13 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from jaxbeb.report import evidence_text, wording
+from jaxbeb.report.scan_overview import scan_overview
 from jaxbeb.report.sections import Overview, Section
-from jaxbeb.results.records import SIGNIFICANCE
-from jaxbeb.results.scans import ScanResults
 from jaxbeb.results.studies import Cell, Rate, SimulationResults, StudyResults, SweepResults
 
 _MOST_GENES = 10
-_MOST_LISTED = 25
 
 
 def overview(results: Any) -> Overview:
@@ -87,44 +85,6 @@ def _study(results: StudyResults) -> Overview:
     )
 
 
-def _scan(results: ScanResults) -> Overview:
-    failed = [gene for gene in results.genes if gene.status == "failed"]
-    pairs = [(gene, test) for gene in results.genes for test in gene.tests]
-    of_selection = any(test.of_selection for _, test in pairs)
-    ranked = sorted((pair for pair in pairs if pair[1].of_selection == of_selection), key=lambda pair: pair[1].p_value)
-    found = {gene.gene for gene, test in ranked if (test.q_value or 0.0) < SIGNIFICANCE}
-    top = [
-        (
-            wording.short(gene.gene),
-            f"{test.null} v {test.alternative}" + (f" above {wording.short(test.branch)}" if test.branch else ""),
-            "see genes.tsv" if gene.warnings else "",
-            f"{test.statistic:.2f}",
-            wording.p_value(test.p_value),
-            wording.p_value(test.q_value or 0.0),
-            str(sum((site.model, site.branch) == (test.alternative, test.branch) for site in gene.sites)),
-        )
-        for gene, test in ranked[:_MOST_LISTED]
-    ]
-    families = [(one.name, *map(str, (one.p_values, one.below_5_percent, one.discoveries))) for one in results.families]
-    failures = [(wording.short(gene.gene), wording.short(gene.reason or "", 300)) for gene in failed[:_MOST_LISTED]]
-    total = len(results.genes)
-    subject = "a test of positive selection" if of_selection else "a test, though none is of positive selection"
-    return Overview(
-        "Genome scan",
-        f"Genes fitted: {total - len(failed):,} of {total:,}. "
-        + (f"At a false discovery rate of 5%, {len(found):,} pass {subject}." if pairs else "No test was run."),
-        [
-            Section("Families of tests", [("Corrected together", "p-values", "p < 0.05", "q < 0.05"), *families], 1),
-            Section("Top genes", [("Gene", "Test", "Warnings", "2 dlnL", "p", "q", "Sites above 0.95"), *top], 3),
-            Section(
-                "Failures" + f": the first {_MOST_LISTED}" * (len(failed) > _MOST_LISTED),
-                [("Gene", "Reason"), *failures],
-                2,
-            ),
-        ],
-    )
-
-
 def _sweep(results: SweepResults) -> Overview:
     axes, sections = list(results.runs[0].case), []
     for name in dict.fromkeys(name for run in results.runs for name in run.tables):
@@ -157,7 +117,7 @@ _OVERVIEWS: dict[str, Any] = {
     "simulate": _simulation,
     "study": _study,
     "sweep": _sweep,
-    "scan": _scan,
+    "scan": scan_overview,
     "evidence": evidence_text.evidence_overview,
     "simulate_dated": evidence_text.simulation_overview,
     "evidence_study": evidence_text.study_overview,

@@ -11,10 +11,9 @@ import numpy as np
 
 from jaxbeb.data.arrays import as_ranges
 from jaxbeb.errors import InputError
-from jaxbeb.report import evidence_tables, wording
+from jaxbeb.report import evidence_tables, scan_tables, wording
 from jaxbeb.report.sections import Table
 from jaxbeb.results.records import FitResults, ModelFit, SitePosteriors
-from jaxbeb.results.scans import ScanResults, family_of
 from jaxbeb.results.studies import Cell, SimulationResults, StudyResults, SweepResults
 
 if TYPE_CHECKING:
@@ -118,19 +117,15 @@ def each_branch_table(results: FitResults) -> Table:
 
 def branches_table(results: FitResults) -> Table:
     branches = results.branches
-    return Table(
-        ("model", "branch", "tips", "label", "length", "omega", "dN", "dS"),
-        (
-            (model, number, *row)
-            for model, fit in results.fits.items()
-            for number, row in enumerate(
-                zip(
-                    branches.names, branches.labels, fit.branch_lengths, fit.branch_omegas, fit.dN, fit.dS, strict=True
-                ),
-                1,
-            )
-        ),
-    )
+    label_names = [(branches.label_names or {}).get(label) for label in branches.labels.tolist()]
+
+    def rows() -> Iterator[tuple[Any, ...]]:
+        for model, fit in results.fits.items():
+            estimates = fit.branch_lengths, fit.branch_omegas, fit.dN, fit.dS
+            for number, row in enumerate(zip(branches.names, branches.labels, *estimates, label_names, strict=True), 1):
+                yield model, number, *row
+
+    return Table(("model", "branch", "tips", "label", "length", "omega", "dN", "dS", "label_name"), rows())
 
 
 def sites_table(results: FitResults) -> Table:
@@ -230,44 +225,6 @@ def _study_estimates(results: StudyResults) -> Table:
     return Table(fields, map(attrgetter(*fields), results.estimates))
 
 
-def _scan_genes(results: ScanResults) -> Table:
-    """A gene without a test still has a row."""
-    fields = "null", "alternative", "statistic", "p_value", "q_value", "branch", "bootstrap_p"
-    rule, blank = results.settings["family"], (None,) * (len(fields) + 1)
-    return Table(
-        ("gene", "status", *fields, "family", "n_sequences", "n_codons", "reason", "warnings"),
-        (
-            (
-                gene.gene,
-                gene.status,
-                *test,
-                gene.n_sequences,
-                gene.n_codons,
-                gene.reason,
-                " ".join(gene.warnings) or None,
-            )
-            for gene in results.genes
-            for test in [(*attrgetter(*fields)(test), family_of(test, rule)) for test in gene.tests] or [blank]
-        ),
-    )
-
-
-def _scan_sites(results: ScanResults) -> Table:
-    fields, rows = ("model", "branch", "column", "reference", "position", "residue", "probability"), []
-    for gene in results.genes:
-        for site in gene.sites:
-            tests = [test for test in gene.tests if (test.alternative, test.branch) == (site.model, site.branch)]
-            q_value = max((test.q_value or 0.0 for test in [t for t in tests if t.of_selection] or tests), default=None)
-            place = site.column, gene.reference, site.position or None, site.residue
-            rows.append((gene.gene, site.model, site.branch, *place, site.probability, q_value))
-    return Table(("gene", *fields, "gene_q_value"), rows)
-
-
-def _scan_families(results: ScanResults) -> Table:
-    fields = "p_values", "below_5_percent", "discoveries"
-    return Table(("family", *fields), map(attrgetter("name", *fields), results.families))
-
-
 def _across_runs(name: str) -> Callable[[SweepResults], Table]:
     def table(results: SweepResults) -> Table:
         rows = [(run, row) for run in results.runs for row in run.tables.get(name, ())]
@@ -280,7 +237,7 @@ def _across_runs(name: str) -> Callable[[SweepResults], Table]:
 _COMPARED: dict[str, dict[str, Callable[[Any], Table]]] = {
     "fit": {"models": models_table, "tests": tests_table, "sites": _called_sites},
     "simulate": {},
-    "scan": {"tests": _scan_families},
+    "scan": {"tests": scan_tables.families},
     "study": {"tests": _study_tests, "sites": _study_sites},
     "evidence": {"models": evidence_tables.models},
     "simulate_dated": {},
@@ -299,7 +256,7 @@ TABLES: dict[str, dict[str, Callable[[Any], Table]]] = {
     },
     "simulate": {"true_sites": _true_sites, "true_parameters": _true_parameters},
     "study": {"tests": _study_tests, "sites": _study_sites, "curves": _study_curves, "estimates": _study_estimates},
-    "scan": {"genes": _scan_genes, "selected_sites": _scan_sites, "tests": _scan_families},
+    "scan": {"genes": scan_tables.genes, "selected_sites": scan_tables.sites, "tests": scan_tables.families},
     "evidence": {
         "models": evidence_tables.models,
         "bayes_factors": evidence_tables.bayes_factors,

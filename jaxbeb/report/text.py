@@ -1,11 +1,20 @@
 """Lay text out for a terminal."""
 
+import re
 import textwrap
 from collections.abc import Sequence
 
 WIDTH = 100
 
 Lines = list[str]
+
+# A folder's name may hold blanks, but a comma or colon before a blank ends the path.
+_ABSOLUTE_FOLDERS = re.compile(r"""(?<![^\s'"(])(?:[A-Za-z]:)?[/\\](?:(?:(?![,:]\s)[^/\\\n])*+[/\\])++""")
+
+
+def without_folders(message: str) -> str:
+    """With only the file's name of each absolute path. A report gets passed on, and its author's folders should not."""
+    return _ABSOLUTE_FOLDERS.sub("", message)
 
 
 def wrapped(text: str, first: str = "  ", later: str = "  ") -> Lines:

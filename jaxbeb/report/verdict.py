@@ -10,8 +10,14 @@ from jaxbeb.models.catalog import NOT_OF_SELECTION
 from jaxbeb.report import wording
 from jaxbeb.report.wording import CONFIDENT, SiteList
 from jaxbeb.results.records import MOSTLY_MISSING, SIGNIFICANCE, FitResults, RatioTest
+from jaxbeb.results.site_names import site_names
 
 _MOST_NAMED = 30
+_HEADLINES = {
+    "yes": "There is evidence of positive selection {}.",
+    "mixed": "The tests disagree about positive selection {}.",
+    "no": "There is no evidence of positive selection {}.",
+}
 
 
 class Finding(NamedTuple):
@@ -60,12 +66,9 @@ def _finding(results: FitResults, tests: Sequence[RatioTest], lists: Sequence[Si
     sentences, warnings = ["; ".join(map(wording.outcome, tests)) + "."], wording.caveats(tests)
     if tests[0].of_selection:
         on_foreground = len(results.fits[tests[0].alternative].classes[0].omegas) > 1
-        subject = "positive selection at some sites" + (" on the foreground" if on_foreground else " of this gene")
-        headline = {"yes": "There is evidence of", "mixed": "The tests disagree about", "no": "There is no evidence of"}
-        title = f"{headline[tone]} {subject}."
-        sentences += ["That does not show that there is none: a gene with few changes gives little power."] * (
-            tone == "no"
-        )
+        title = _HEADLINES[tone].format("on the foreground" if on_foreground else "in this gene")
+        if tone == "no":
+            sentences.append("That does not show that there is none: a gene with few changes gives little power.")
     else:
         answer = {"yes": "Yes.", "mixed": "The tests disagree.", "no": "There is no evidence of it."}[tone]
         title = f"{tests[0].question.removesuffix(NOT_OF_SELECTION)} {answer}"
@@ -100,8 +103,8 @@ def _each_branch(results: FitResults, lists: Sequence[SiteList], gapped: Flags) 
         for sentence, warning in (_sites(results, one, gapped) for one in lists if one.branch == branch):
             sentences.append(sentence)
             warnings += warning
-    count = f"{len(passed) or 'none'} of the {len(results.each_branch)} branches"
-    headline = f"There is evidence of {subject} on {count}, after correcting for testing them all."
+    answer = f"evidence of {subject} on {len(passed)}" if passed else f"no evidence of {subject} on any"
+    headline = f"There is {answer} of the {len(results.each_branch)} branches, after correcting for testing them all."
     return [Finding("no" if not passed else "mixed" if warnings else "yes", headline, sentences, warnings)]
 
 
@@ -110,13 +113,15 @@ def _sites(results: FitResults, one: SiteList, gapped: Flags) -> tuple[str, list
     state = "in the divergent class" if one.is_divergent else "selected"
     if not len(called):
         return f"Under {one.model}, no single site is {state} with probability above {CONFIDENT}.", []
-    named = [f"{sites.column[site]}{sites.residue[site].strip('-')}" for site in called[:_MOST_NAMED]]
-    sentence = (
-        f"Under {one.model}, {len(called)} site{'s are' if len(called) > 1 else ' is'} {state} with probability above "
-        f"{CONFIDENT}: {', '.join(named)}{' and more' * (len(called) > len(named))}."
-    )
-    thin = sites.column[called[gapped[called]]].tolist()
-    warning = (
-        f"Of {one.model}'s sites, these are gaps in most sequences: {wording.short(', '.join(map(str, thin)), 150)}."
-    )
-    return sentence, [warning] * bool(thin)
+    by_reference = results.settings.get("reference") is not None
+    names = site_names(sites, by_reference)
+    named = [names[site] + sites.residue[site].strip("-") for site in called[:_MOST_NAMED]]
+    count = "1 site is" if len(called) == 1 else f"{len(called)} sites are"
+    sentence = f"Under {one.model}, {count} {state} with probability above {CONFIDENT}: {', '.join(named)}"
+    if len(called) > len(named):
+        sentence += " and more"
+    warnings = []
+    if thin := [names[site] for site in called[gapped[called]]]:
+        listed = wording.short(", ".join(thin), 150)
+        warnings.append(f"Of {one.model}'s sites, these are gaps in most sequences: {listed}.")
+    return f"{sentence}.", warnings

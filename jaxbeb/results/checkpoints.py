@@ -16,6 +16,7 @@ import numpy as np
 from jaxbeb.config.evidence import file_stem
 from jaxbeb.errors import InputError
 from jaxbeb.results.evidence import EvidenceReplicate
+from jaxbeb.results.records import FitResults
 from jaxbeb.results.scans import GeneOutcome
 from jaxbeb.results.storage import RESULTS_FILE, load_record, to_json, write_whole
 from jaxbeb.results.studies import Replicate
@@ -127,16 +128,23 @@ class GeneStore(Resumable):
         self._record_settings()
         return self._identity.read_text(encoding="utf-8")
 
-    def require_no_fits(self) -> None:
-        if any(path.with_name(_OUTCOME).exists() for path in self._folder.glob(f"*/{RESULTS_FILE}")):
+    def require_same_scan(self, keys: Mapping[str, str]) -> None:
+        """Refuse a folder that holds fits, none of which was made from the inputs that `keys` has by gene."""
+        outcomes = []
+        for path in self._folder.glob(f"*/{_OUTCOME}"):
+            with suppress(InputError):
+                outcomes.append(load_record(path, {}, GeneOutcome))
+        fitted = [outcome for outcome in outcomes if outcome.status == "ok"]
+        if fitted and not any(keys.get(outcome.gene) == outcome.key for outcome in fitted):
             raise self._refusal("a scan of other genes, or on another tree")
 
-    def load(self, gene: str) -> GeneOutcome | None:
-        """Nothing if the gene is missing or damaged, so that it is fitted again."""
+    def load(self, gene: str) -> tuple[GeneOutcome, FitResults] | None:
+        """Nothing if the gene failed, or if either of its files is missing or damaged."""
         folder = gene_folder(self._folder.parent, gene)
         with suppress(InputError):
             outcome = load_record(folder / _OUTCOME, {}, GeneOutcome)
-            return outcome if outcome.gene == gene and (folder / RESULTS_FILE).is_file() else None
+            if outcome.gene == gene and outcome.status == "ok":
+                return outcome, load_record(folder / RESULTS_FILE, {}, FitResults)
         return None
 
     def save(self, outcome: GeneOutcome, results: str | None) -> None:

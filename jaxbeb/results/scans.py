@@ -16,6 +16,9 @@ class GeneTest:
     branch: IfAny[str] = None  # under --each-branch
     bootstrap_p: IfAny[float] = None
     q_value: IfAny[float] = None  # known only when the scan is complete
+    question: IfAny[str] = None
+    foreground_is_joined: bool = False  # to a neighbouring branch, by a missing species; so it is another lineage
+    warnings: tuple[str, ...] = ()  # those that concern this test alone
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,8 @@ class GeneOutcome:
     sites: tuple[SelectedSite, ...] = ()
     warnings: tuple[str, ...] = ()
     reference: IfAny[str] = None  # the sequence that gives the sites their positions and residues
+    version: IfAny[str] = None  # of the jaxbeb that fitted it
+    names_were_matched: bool = False  # across case, or by species
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,18 @@ class TestFamily:
     discoveries: int  # q-values below it
 
 
+@dataclass(frozen=True)
+class GeneVerdict:
+    """One gene's answer to one question, from all the tests that ask it."""
+
+    gene: str
+    question: str
+    of_selection: bool
+    foreground_is_joined: bool
+    p_value: float
+    q_value: float  # across the genes with the same question and kind of foreground
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class ScanResults(Results):
     schema: Literal[1]
@@ -66,9 +83,10 @@ class ScanResults(Results):
     families: tuple[TestFamily, ...]
     genes: tuple[GeneOutcome, ...]
     notices: tuple[str, ...]
+    verdicts: IfAny[tuple[GeneVerdict, ...]] = None
 
 
 def family_of(test: GeneTest, rule: str) -> str:
-    return (
-        "all tests of selection" if rule == "selection" and test.of_selection else f"{test.null} v {test.alternative}"
-    )
+    pooled = rule == "selection" and test.of_selection
+    name = "all tests of selection" if pooled else f"{test.null} v {test.alternative}"
+    return f"{name}, joined foreground" if test.foreground_is_joined else name

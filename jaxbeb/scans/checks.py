@@ -9,8 +9,10 @@ from jaxbeb.errors import InputError
 from jaxbeb.io.alignment import read_sequences
 from jaxbeb.io.foreground import mark_foreground, split_mark
 from jaxbeb.io.gene_list import ListedGene
+from jaxbeb.io.name_map import NameMap
+from jaxbeb.io.names import NameIndex, listed
 from jaxbeb.io.text import read_source
-from jaxbeb.io.tree import NameIndex, listed, read_tree_alone
+from jaxbeb.io.tree import read_tree, read_tree_alone
 
 
 def check_shared_files(request: FitRequest) -> None:
@@ -32,11 +34,12 @@ def check_names(request: FitRequest, genes: Sequence[ListedGene]) -> None:
     names_in = {mark: split_mark(mark, NameIndex([]))[0] for mark in marks}
     absent = {name for names in names_in.values() for name in names} | {request.reference or ""}
     absent.discard("")
+    name_map = NameMap(read_source(request.name_map)) if request.name_map else None
     for gene in genes:
         if not absent:
             return
         with suppress(InputError):
-            index = NameIndex(read_sequences(read_source(gene.files["alignment"])).names)
+            index = NameIndex(_spellings(gene, request, name_map))
             absent -= {name for mark in marks if mark in index for name in names_in[mark]}
             absent = {name for name in absent if name not in index}
     if absent:
@@ -44,3 +47,14 @@ def check_names(request: FitRequest, genes: Sequence[ListedGene]) -> None:
             f"{request.alignment}: no gene has a sequence named {listed(sorted(absent))}.",
             "Check the spelling in --reference and the foreground.",
         )
+
+
+def _spellings(gene: ListedGene, request: FitRequest, name_map: NameMap | None) -> list[str]:
+    """The names of a gene's sequences in its alignment, after the name map, and in its tree."""
+    written = read_sequences(read_source(gene.files["alignment"])).names
+    renamed = name_map.renamed(written)[0] if name_map else written
+    found = None
+    if tree := gene.files.get("tree", request.tree):
+        with suppress(InputError):
+            found = read_tree(read_source(tree), renamed)
+    return [*written, *renamed, *(found.names if found else ())]

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jaxbeb.api.fit import analyse_gene
-from jaxbeb.api.inputs import read_inputs
+from jaxbeb.api.inputs import Inputs, read_inputs
 from jaxbeb.api.output import engine
 from jaxbeb.config.request import FitRequest
 from jaxbeb.errors import InputError
@@ -52,16 +52,21 @@ def fit_genes(jobs: Sequence[GeneJob], batch_size: int, device: str) -> list[Fin
         return _batch(batch_size).map(_fit_gene, jobs) if batch_size else [_fit_gene(job) for job in jobs]
 
 
+def read_gene(job: GeneJob) -> Inputs:
+    inputs = read_inputs(job.request, job.sources.__getitem__, in_scan=True)
+    if job.shares_tree and inputs.tips_by_position:
+        raise InputError(
+            f"{job.request.tree}: its tips are numbers, which would mean other species in each gene.",
+            "Name the tips as the sequences are named.",
+        )
+    return inputs
+
+
 def _fit_gene(job: GeneJob, lift: Any = None) -> Finished:
     try:
-        inputs = read_inputs(job.request, job.sources.__getitem__, in_scan=True)
-        if job.shares_tree and inputs.tips_by_position:
-            raise InputError(
-                f"{job.request.tree}: its tips are numbers, which would mean other species in each gene.",
-                "Name the tips as the sequences are named.",
-            )
+        inputs = read_gene(job)
         results = analyse_gene(inputs, job.request, lift=lift)
-        return gene_outcome(job.name, job.key, results), to_json(results)
+        return gene_outcome(job.name, job.key, results, inputs.foreground_is_joined), to_json(results)
     except InputError as error:
         return failure(job.name, job.key, str(error))
     except Exception as error:  # a fault of ours on one gene must not cost the user the others

@@ -3,7 +3,8 @@
 import hashlib
 import json
 import platform
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from importlib.util import find_spec
 from os import PathLike
@@ -15,14 +16,19 @@ from jaxbeb.codon.memory import gpu_suits
 from jaxbeb.config.request import FitRequest, GeneSettings, identity_of
 from jaxbeb.config.scan import ScanOptions, ScanRequest
 from jaxbeb.errors import InputError
+from jaxbeb.io.alignment import read_sequences
 from jaxbeb.io.gene_list import ListedGene, list_genes
+from jaxbeb.io.name_map import NameMap
 from jaxbeb.io.text import read_source
+from jaxbeb.io.tree import MATCHED_BY_LIKENESS
 from jaxbeb.results.checkpoints import GeneStore
+from jaxbeb.results.scan_verdicts import gene_verdicts
 from jaxbeb.results.scans import GeneOutcome, ScanResults
 from jaxbeb.results.storage import OutputFolder, write_whole
 from jaxbeb.scans.checks import check_names, check_shared_files
 from jaxbeb.scans.false_discovery import with_q_values
 from jaxbeb.scans.genes import Finished, GeneJob, failure
+from jaxbeb.scans.stored import kept_outcome
 
 
 class _Checked(NamedTuple):
@@ -53,7 +59,7 @@ def check_scan(request: ScanRequest) -> _Checked:
         from jaxbeb.runtime.devices import chosen_gpus
 
         chosen_gpus("gpu", gpu_suits=True)
-    shared = [path for path in (request.tree, request.site_map) if path]
+    shared = [path for path in (request.tree, request.site_map, request.name_map) if path]
     genes, notices = list_genes(request.folder, shared)
     settings = {name: getattr(request, name) for name in GeneSettings.model_fields}
     template = FitRequest.checked(
@@ -71,12 +77,16 @@ def check_scan(request: ScanRequest) -> _Checked:
 def run_scan(request: ScanRequest, progress: Progress = silent) -> ScanResults:
     genes, template, folder, store, notices = check_scan(request)
     shared = cache(read_source)
+    name_map = NameMap(read_source(request.name_map)) if request.name_map else None
 
     def job_of(gene: ListedGene) -> GeneJob:
         own = template.model_copy(update=gene.files)
         paths = own.alignment, own.tree, own.site_map
         sources = {path: (read_source if path in gene.files.values() else shared)(path) for path in paths if path}
         hashes = [path and sources[path].sha256 for path in paths]
+        if name_map:
+            rows = sources[name_map.source.path] = name_map.only(read_sequences(sources[own.alignment]).names)
+            hashes.append(rows.text)
         key = hashlib.sha256(json.dumps([hashes, stamp]).encode()).hexdigest()
         return GeneJob(gene.name, key, own, sources, bool(request.tree) and "tree" not in gene.files)
 
@@ -88,18 +98,18 @@ def run_scan(request: ScanRequest, progress: Progress = silent) -> ScanResults:
             store.save(outcome, text)
         outcomes[outcome.gene] = outcome
 
-    sizes = {}
+    sizes, keys = {}, {}
     for gene in genes:
         if job := _readable(job_of, gene, record):
-            stored = store.load(gene.name) if store else None
-            if stored and stored.status == "ok" and stored.key == job.key:
+            keys[gene.name] = job.key
+            if store and (stored := kept_outcome(store, job)):
                 outcomes[gene.name] = stored
             else:
                 sizes[gene.name] = len(job.sources[job.request.alignment].text)
     if kept := sum(outcome.status == "ok" for outcome in outcomes.values()):
         notices.append(f"Genes kept from an earlier run: {kept:,}. To fit them again, delete the folder by-gene.")
     elif store and not request.overwrite:
-        store.require_no_fits()
+        store.require_same_scan(keys)
     if folder and not request.json_only:
         write_whole(folder.path, [(folder.config_name, resolved_config("scan", request.recorded()))])
     if sizes:
@@ -111,12 +121,37 @@ def run_scan(request: ScanRequest, progress: Progress = silent) -> ScanResults:
         for outcome, text in _fit_all(request, jobs, sizes, progress):
             record(outcome, text)
     corrected, families = with_q_values([outcomes[gene.name] for gene in genes], request.family)
-    versions = {"jaxbeb": __version__, "python": platform.python_version()}
-    results = ScanResults(1, "scan", versions, request.recorded(), families, corrected, tuple(notices))
+    results = ScanResults(
+        schema=1,
+        analysis="scan",
+        versions=_versions(corrected),
+        settings=request.recorded(),
+        families=families,
+        genes=corrected,
+        notices=(*notices, *_notices_of(corrected)),
+        verdicts=gene_verdicts(corrected),
+    )
     save(results, folder, request.json_only)
     if all(gene.status == "failed" for gene in corrected):
         raise InputError("No gene could be fitted.", f"The first failed thus: {corrected[0].reason}")
     return results
+
+
+def _versions(genes: Sequence[GeneOutcome]) -> dict[str, str]:
+    """Those of the releases that fitted the genes, which need not include the one that gathered them."""
+    releases = sorted({gene.version for gene in genes if gene.version}) or [__version__]
+    return {"jaxbeb": " and ".join(releases), "python": platform.python_version()}
+
+
+def _notices_of(genes: Sequence[GeneOutcome]) -> list[str]:
+    notices = [
+        f"Genes that jaxbeb {version} fitted, where this is {__version__}: {count:,}. genes.tsv has each one's version."
+        for version, count in Counter(gene.version for gene in genes).items()
+        if version not in (None, __version__)
+    ]
+    if matched := sum(gene.names_were_matched for gene in genes):
+        notices.append(f"{MATCHED_BY_LIKENESS}, in {matched:,} of the genes. Each gene's own report lists the pairs.")
+    return notices
 
 
 def _readable(job_of: Callable[[ListedGene], GeneJob], gene: ListedGene, record: Callable[..., Any]) -> GeneJob | None:
