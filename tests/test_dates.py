@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from jaxbeb import InputError
 from jaxbeb.config.evidence import EvidenceSettings
 from jaxbeb.io.calendar import read_date
-from jaxbeb.io.dates import dates_from_names, dates_from_table
+from jaxbeb.io.dates import DateOptions, dates_from_names, dates_from_table
 from tests.helpers import mangled, source
 
 NAMES = "A one", "B", "C_3"
@@ -18,7 +18,7 @@ MARCH_12 = 2004 + 71 / 366
 
 
 def table(text, order="auto"):
-    return dates_from_table(source(text, "dates.tsv"), NAMES, order)
+    return dates_from_table(source(text, "dates.tsv"), NAMES, DateOptions(order))
 
 
 @pytest.mark.parametrize(
@@ -109,7 +109,7 @@ def test_any_table_gives_dates_or_a_message(text):
 
 
 def test_numbered_names_are_not_taken_for_row_numbers():
-    found = dates_from_table(source("row,name,date\n1,3,2004\n2,1,2005\n3,2,2006\n"), ("1", "2", "3"), "auto")
+    found = dates_from_table(source("row,name,date\n1,3,2004\n2,1,2005\n3,2,2006\n"), ("1", "2", "3"), DateOptions())
     assert found.dates.tolist() == [2005, 2006, 2004]
 
 
@@ -117,9 +117,9 @@ def test_numbered_names_are_not_taken_for_row_numbers():
     "text", ["12/03/2004", "12_03_2004", "12-MAR-2004", "12_March_2004", "2004-Mar-12", "2004-03-12T10:00"]
 )
 def test_no_day_is_lost_from_a_name(text):
-    assert dates_from_names(source(""), [f"s|{text}", "B.US.1998.1058"], True, "dmy").dates == pytest.approx(
-        [MARCH_12, 1998]
-    )
+    assert dates_from_names(
+        source(""), [f"s|{text}", "B.US.1998.1058"], True, DateOptions("dmy")
+    ).dates == pytest.approx([MARCH_12, 1998])
 
 
 def test_default_priors_take_their_unit_from_a_given_rate():
@@ -130,17 +130,17 @@ def test_default_priors_take_their_unit_from_a_given_rate():
 
 def test_dates_in_names():
     names = "A/Texas/77/2004|2004-03-12", "EBOV|KM034549|2004.25", "x_12-Mar-2004_y", "s1_2004_03_12", "HXB2.1983"
-    assert dates_from_names(source(""), names[:4], True, "auto").dates == pytest.approx(
+    assert dates_from_names(source(""), names[:4], True, DateOptions()).dates == pytest.approx(
         [MARCH_12, 2004.25, MARCH_12, MARCH_12]
     )
-    assert dates_from_names(source(""), names[4:], r"\.(\d+)$", "auto").dates == [1983]
+    assert dates_from_names(source(""), names[4:], r"\.(\d+)$", DateOptions()).dates == [1983]
     for name, message in (
-        ("A/Texas/1999/2004", "could have the date 1999 or 2004"),
+        ("Texas/1999/2004", "could have the date 1999 or 2004"),
         ("D4Thai63", "has no date"),
         ("s_2004_03", "could have the date 2004 or 2004_03"),
     ):
         with pytest.raises(InputError, match=f"'{name}' {message}"):
-            dates_from_names(source(""), [name], True, "auto")
+            dates_from_names(source(""), [name], True, DateOptions())
 
 
 @pytest.mark.parametrize(

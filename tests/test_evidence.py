@@ -11,6 +11,7 @@ import pytest
 from scipy import stats
 
 import jaxbeb
+from jaxbeb.api.dated_inputs import read_dated_inputs
 from jaxbeb.config.evidence import EvidenceOptions, EvidenceRequest
 from jaxbeb.results.checkpoints import ChainStore
 from jaxbeb.results.evidence import EvidenceReplicate, Measured
@@ -169,6 +170,8 @@ def test_checkpoints_of_earlier_releases_resume(tmp_path):
     [
         ([], "sampling dates are needed"),
         (["--dates-from-names"], "rows.fasta: the name 'plain' has no date"),
+        (["--dates-from-names", "--drop-undated"], "has a date for 0 of the 6"),
+        (["--dates-from-names", "--date-column=2"], "give that with --dates"),
         (["--use-dates=no", "--clock=relaxed"], "'strict', 'uced' or 'ucld'"),
         (["--use-dates=no", "--substitution=JC"], "'HKY' or 'GTR'"),
         (["--use-dates=no", "--frequencies=1,2,3"], "adding up to 1"),
@@ -178,6 +181,36 @@ def test_checkpoints_of_earlier_releases_resume(tmp_path):
 def test_bad_input_is_refused_before_anything_is_written(files, tmp_path, arguments, message):
     done = command("evidence", files[0], *arguments, "--out", tmp_path / "out")
     assert (done.exit_code, message in done.stderr, (tmp_path / "out").exists()) == (2, True, False)
+
+
+def test_dropping_undated_sequences_is_as_if_they_were_not_in_the_file(files, tmp_path):
+    kept = [name for name in ROWS if name != "with_under"]
+    (tmp_path / "fewer.fasta").write_text(fasta({name: ROWS[name] for name in kept}))
+    (tmp_path / "dates.tsv").write_text("".join(f"{name}\t{DATES[name]}\n" for name in kept))
+    settings = QUICK | {"dates": tmp_path / "dates.tsv", "drop_undated": True}
+    dropped = read_dated_inputs(EvidenceRequest.checked(settings | {"alignment": files[0]})).alignment
+    absent = read_dated_inputs(EvidenceRequest.checked(settings | {"alignment": tmp_path / "fewer.fasta"})).alignment
+    np.testing.assert_equal(vars(dropped), vars(absent))
+    snps = dict.fromkeys(kept, "ACGT" * 10) | {"with_under": "CATG" * 10}
+    (tmp_path / "snps.fasta").write_text(fasta(snps))
+    with pytest.raises(jaxbeb.InputError, match="100% of the sites vary"):
+        jaxbeb.evidence(tmp_path / "snps.fasta", **settings)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--date-column=3"], "differs in dates"),
+        (["--date-column=4", "--drop-undated"], "differs in alignment"),
+        (["--date-column=5", "--allow-outlying-dates"], "differs in dates"),
+    ],
+)
+def test_chains_do_not_resume_on_other_dates_from_the_same_table(files, out, tmp_path, arguments, message):
+    rows = [[name, date, date, date, date] for name, date in DATES.items()]
+    rows[-1][2:] = 1995, "NA", 1348
+    (tmp_path / "wide.tsv").write_text("".join("\t".join(map(str, row)) + "\n" for row in rows))
+    done = command("evidence", files[0], "--dates", tmp_path / "wide.tsv", *arguments, *options(**MODELS), "--out", out)
+    assert (done.exit_code, message in done.stderr) == (2, True)
 
 
 def test_priors_in_the_wrong_scale_are_pointed_out(files):

@@ -11,9 +11,12 @@ from jaxbeb.cli.common import assignments, device_option, output_options, run_an
 @click.command()
 @click.argument("alignment")
 @click.option("--dates", metavar="FILE", help="A table of each sequence's name and sampling date.")
+@click.option("--date-column", metavar="HEADING|N", help="Which column of that table has the sampling dates.")
 @click.option("--dates-from-names", is_flag=True, help="Find the date in each sequence's name.")
 @click.option("--date-pattern", metavar="REGEX", help="The same, where the date is what the parentheses match.")
 @click.option("--date-order", metavar="dmy|mdy", help="How to read a date such as 03/04/2005, if no other shows it.")
+@click.option("--drop-undated", is_flag=True, help="Leave out the sequences that have no date.")
+@click.option("--allow-outlying-dates", is_flag=True, help="Dates far from the rest, or in the future, are meant.")
 @click.option("--clock", metavar="LIST", multiple=True, help="Of strict, uced and ucld.  [default: strict]")
 @click.option(
     "--coalescent",

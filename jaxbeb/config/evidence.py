@@ -23,6 +23,9 @@ class EvidenceOptions(TypedDict, total=False):
 
     dates_from_names: bool | str
     date_order: str
+    date_column: str | int | None
+    drop_undated: bool
+    allow_outlying_dates: bool
     clock: str | Sequence[str]
     coalescent: str | Sequence[str]
     use_dates: bool | str
@@ -55,6 +58,12 @@ def _words(given: Any) -> Any:
 def _choices(given: Any) -> Any:
     words = _words(given)
     return list(dict.fromkeys(str(word).lower() for word in words)) if isinstance(words, list | tuple) else words
+
+
+def _heading_or_number(given: Any) -> str:
+    if isinstance(given, bool) or not isinstance(given, str | int) or not str(given).strip():
+        raise ValueError(f"should be one column's heading or number, not {given!r:.40}")
+    return str(given).strip()
 
 
 def _known_priors(given: dict[str, Any]) -> dict[str, Any]:
@@ -208,6 +217,9 @@ class EvidenceRequest(EvidenceSettings, DeviceRequest):
     dates: FilePath | None = None
     dates_from_names: bool | str = False  # or a regular expression that finds the date
     date_order: Literal["auto", "dmy", "mdy"] = "auto"
+    date_column: Annotated[str, BeforeValidator(_heading_or_number, json_schema_input_type=str | int)] | None = None
+    drop_undated: bool = False
+    allow_outlying_dates: bool = False
     use_ambiguities: bool = False
     constant_sites: (
         Annotated[
@@ -240,6 +252,8 @@ class EvidenceRequest(EvidenceSettings, DeviceRequest):
     def _one_source_of_dates(self) -> Self:
         if self.dates and self.dates_from_names:
             raise ValueError("give dates or dates_from_names, not both")
+        if self.date_column and not self.dates:
+            raise ValueError("date_column is a column of the table of dates; give that with --dates")
         if not (self.dates or self.dates_from_names) and any(one.use_dates for one in self.named_models().values()):
             raise ValueError(
                 "the sampling dates are needed: give a file with --dates, or read them with --dates-from-names; "

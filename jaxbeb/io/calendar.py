@@ -5,7 +5,10 @@ from calendar import isleap, monthrange
 from datetime import date
 from typing import Literal, NamedTuple
 
+from jaxbeb.io.table import has_no_value
+
 Order = Literal["dmy", "mdy"]
+DASHES = dict.fromkeys((0x2010, 0x2011, 0x2013, 0x2212), "-")  # what word processors put for a hyphen
 
 _MONTHS = [
     "january",
@@ -21,11 +24,17 @@ _MONTHS = [
     "november",
     "december",
 ]
+# Most are the terms that GenBank and ENA prescribe.
+_MISSING = re.compile(
+    r"missing(?::.*)?|unknown|unk|nat|not[ _](?:applicable|available|collected|provided|known|recorded)"
+    r"|restricted[ _]access|[x?]{4}(?:-[x?]{2}){0,2}|0000-00-00",
+    re.I,
+)
 _UNKNOWN = r"[x?]{1,2}|00"
 _PART = rf"(\d{{1,2}}|{_UNKNOWN})"
-_YEAR_FIRST = re.compile(rf"(\d{{4}})(?:[-/_]{_PART}(?:[-/_]{_PART})?|\.{_PART}\.{_PART}|)-?", re.I)
+_YEAR_FIRST = re.compile(rf"(\d{{4}})(?:[-/_ ]{_PART}(?:[-/_ ]{_PART})?|\.{_PART}\.{_PART}|)-?", re.I)
 _COMPACT = re.compile(r"(1[5-9]\d\d|2[01]\d\d)([01]\d)([0-3]\d)")
-_YEAR_LAST = re.compile(r"(?:(\d{1,2})[-/._] ?)?(\d{1,2})[-/._] ?(\d{4})")
+_YEAR_LAST = re.compile(r"(?:(\d{1,2})[-/._ ] ?)?(\d{1,2})[-/._ ] ?(\d{4})")
 _NUMBER = re.compile(r"[-+]?(?:\d+[.,]?\d*|\.\d+)(?:e[-+]?\d{1,2})?", re.I)
 _TIME_OF_DAY = re.compile(r"[T ]\d\d?:\d\d(?::\d\d(?:\.\d+)?)? ?(?:[AP]M|Z|UTC|[-+]\d\d:?\d\d)?$")
 
@@ -35,16 +44,20 @@ class Date(NamedTuple):
     kind: Literal["number", "day", "partial"]
 
 
+def is_missing(text: str) -> bool:
+    return has_no_value(text) or bool(_MISSING.fullmatch(text))
+
+
 def order_shown(text: str) -> Order | None:
     """Whether day or month comes first, if this date can be read in only one way."""
-    found = _YEAR_LAST.fullmatch(_TIME_OF_DAY.sub("", text))
+    found = _YEAR_LAST.fullmatch(_TIME_OF_DAY.sub("", text.translate(DASHES)))
     first, second = (int(found[1]), int(found[2])) if found and found[1] else (0, 0)
     return "dmy" if first > 12 >= second else "mdy" if second > 12 >= first else None
 
 
 def read_date(text: str, order: Order | None) -> Date:
     """A number is taken as it stands, a day at its start, and a partial date at its middle. ValueError says why not."""
-    text = _TIME_OF_DAY.sub("", text.strip().translate({0x2212: "-", 0x2013: "-"}))
+    text = _TIME_OF_DAY.sub("", text.strip().translate(DASHES))
     if compact := _COMPACT.fullmatch(text):
         return _on_calendar(*compact.groups())
     if _NUMBER.fullmatch(text):

@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 from jaxbeb.config.base import did_you_mean
 from jaxbeb.errors import InputError
-from jaxbeb.io.table import read_rows
+from jaxbeb.io.table import has_no_value, read_rows
 from jaxbeb.io.text import Source, read_source
 from jaxbeb.io.tree import listed
 
 MAX_GENES = 200_000
 _COLUMNS = ("alignment", "gene", "tree", "site_map")
+_FILES = ("alignment", "tree", "site_map")
 _NOT_ALIGNMENTS = {
     ".nwk", ".newick", ".tre", ".tree", ".trees", ".treefile", ".ctl", ".yaml", ".yml", ".json", ".tsv", ".csv",
     ".html", ".md", ".log", ".sh", ".py", ".pdf", ".fai",
@@ -54,8 +55,9 @@ def _in_folder(folder: Path, other_inputs: Collection[Path]) -> tuple[list[Liste
         ListedGene(_printable(stem if stems[stem := _unpacked(path).stem] == 1 else path.name), {"alignment": path})
         for path in files
     ]
-    notice = f"Files that are not named like alignments were passed over: {listed(passed_over)}."
-    return genes, [notice] * bool(passed_over)
+    if passed_over:
+        return genes, [f"Files that are not named like alignments were passed over: {listed(passed_over)}."]
+    return genes, []
 
 
 def _printable(name: str) -> str:
@@ -76,21 +78,26 @@ def _in_manifest(source: Source) -> tuple[list[ListedGene], list[str]]:
             )
     genes, seen = [], dict[str, int]()
     for line, row in rows:
-        cells = {
-            key: cell for key, cell in zip(header, row, strict=False) if key in _COLUMNS and cell not in ("", "NA")
-        }
-        if len(row) > len(header) or "alignment" not in cells:
+        cells = dict(zip(header, row, strict=False))
+        files = {key: source.path.parent / cells[key] for key in _FILES if _names_a_file(source, cells.get(key, ""))}
+        if len(row) > len(header) or "alignment" not in files:
             raise source.error(
                 "does not have one alignment under that heading.", "Quote a path with a blank or comma.", line
             )
-        name = cells.pop("gene", _unpacked(Path(cells["alignment"])).stem)
+        name = cells.get("gene") or _unpacked(files["alignment"]).stem  # even NA, which is influenza's neuraminidase
         if seen.setdefault(name, line) != line:
             raise source.error(
                 f"the gene {name!r} is also on line {seen[name]}.", "Name each in a column `gene`.", line
             )
-        genes.append(ListedGene(name, {key: source.path.parent / cell for key, cell in cells.items()}))
-    unused = [name for name in header if name not in _COLUMNS]
-    return genes, [f"These columns of {source.path} were not used: {listed(unused)}."] * bool(unused)
+        genes.append(ListedGene(name, files))
+    if unused := [name for name in header if name not in _COLUMNS]:
+        return genes, [f"These columns of {source.path} were not used: {listed(unused)}."]
+    return genes, []
+
+
+def _names_a_file(source: Source, cell: str) -> bool:
+    """NA and the like stand for an empty cell, unless there is a file of that name."""
+    return not has_no_value(cell) or (source.path.parent / cell).is_file()
 
 
 def _is_misspelt(name: str, header: list[str]) -> bool:

@@ -13,7 +13,8 @@ from jaxbeb.io.text import Source
 # The headings of the column that says which codon is meant, as in sites.tsv; otherwise it is the first.
 _BY_COLUMN = ("column", "alignment_column")
 _BY_POSITION = ("position", "reference_position")
-_NO_LABEL = ("", "?", "-", "NA")
+# Words such as "none" are not among these, since they can be a label.
+_NO_LABEL = {"", "?", "-", "NA", "N/A", "#N/A", "<NA>", "NaN", "nan"}
 _NUMBER = re.compile(r"\d{1,9}(?:\.0*)?")  # a data frame with a missing value writes 12.0
 _COMMENTED_HEADINGS = re.compile(  # as NumPy writes them, just above the numbers
     rf"^#+ *(?=(?:{'|'.join((*_BY_COLUMN, *_BY_POSITION))})\b.*\n *[0-9])", re.M | re.I
@@ -44,15 +45,21 @@ def read_site_map(source: Source, positions: Integers) -> SiteMap:
         if len(cells) > len(header):
             raise source.error("has more cells than there are headings.", "Quote the label, or add a heading.", line)
         for own, cell in zip(labels, cells, strict=False):
-            own[columns[number - 1]] = None if cell in _NO_LABEL else cell
+            own[columns[number - 1]] = cell
     named = [
-        (name or "label" + str(index) * (len(header) > 2), tuple(own))
+        (name or (f"label{index}" if len(header) > 2 else "label"), _without_missing(own))
         for index, (name, own) in enumerate(zip(header, labels, strict=True))
         if index != key
     ]
     if len(dict(named)) < len(named):
         raise source.error("two columns have the same heading.", "Rename one.")
     return SiteMap(dict(named), f"{source.path} numbers {len(rows)} of the {len(positions)} codons, by {kind}.")
+
+
+def _without_missing(labels: list[str | None]) -> tuple[str | None, ...]:
+    """In a column that also has HA, NA is influenza's neuraminidase and not a missing label."""
+    missing = _NO_LABEL - {"NA"} if "HA" in labels else _NO_LABEL
+    return tuple(None if label in missing else label for label in labels)
 
 
 def _plain(heading: str) -> str:
