@@ -31,3 +31,10 @@ def test_na_is_a_label_only_beside_ha():
     text = "column,protein,NA\n1,HA,NA\n2,NA,7\n3,,NaN\n"
     labels = read_site_map(source(text), np.arange(1, 4)).labels
     assert labels == {"protein": ("HA", "NA", None), "NA": (None, "7", None)}
+
+
+def test_a_site_map_may_be_numbered_as_numpy_saves_it():
+    labels = read_site_map(source("1.000e+00 a\n3E+00 c\n"), np.arange(1, 4)).labels
+    assert labels == {"label": ("a", None, "c")}
+    with pytest.raises(InputError, match="line 2: .* is no alignment column"):
+        read_site_map(source("1e+00 a\n2.5e+00 c\n"), np.arange(1, 4))

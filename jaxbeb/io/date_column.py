@@ -67,7 +67,8 @@ def date_column(source: Source, rows: Rows, above: Rows, of_names: int, given: s
         column = _column_given(source, given, header, width)
         if column == of_names:
             raise source.error(f"column {column + 1} has the names, not the dates.", _SAY_WHICH)
-        _require_no_more_cells(source, rows, header)
+        if words(cell(header, column)):  # or else the row is a title, or another sequence's
+            _require_no_more_cells(source, rows, header)
         return column, cell(header, column)
     if width == 2:
         heading = cell(header, 1 - of_names)
@@ -113,7 +114,7 @@ def _spelling(heading: str) -> str:
 
 def _require_no_more_cells(source: Source, rows: Rows, header: list[str]) -> None:
     """A longer row has its cells under the wrong headings."""
-    if header and (longer := [line for line, row in rows.items() if len(row) > len(header)]):
+    if longer := [line for line, row in rows.items() if len(row) > len(header)]:
         raise source.error("has more cells than the heading.", "Quote any that holds the separator.", longer[0])
 
 

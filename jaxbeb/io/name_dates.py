@@ -116,9 +116,7 @@ def _may_be_an_isolate(found: _Found) -> bool:
 
 
 def _date_in(source: Source, name: str) -> _Found | None:
-    readings = _readings(name.translate(DASHES))
-    fields = [one for one in readings if one.kind in ("day", "part", "broken") and one.fills_a_field(name)]
-    best = _whole_dates(fields) or fields or _whole_dates(readings) or readings
+    best = _most_telling(name, _readings(name.translate(DASHES)))
     if broken := next((one for one in best if one.kind == "broken"), None):
         raise source.error(
             f"the name {name[:100]!r} has {broken.text!r}, which is not a date.",
@@ -130,8 +128,17 @@ def _date_in(source: Source, name: str) -> _Found | None:
     return next(iter(rivals.values()), None)
 
 
-def _whole_dates(readings: list[_Found]) -> list[_Found]:
-    return [one for one in readings if one.kind == "day"]
+def _most_telling(name: str, readings: list[_Found]) -> list[_Found]:
+    """A whole date, or one that has a field between bars to itself, outranks numbers that may be an isolate's."""
+    days = [one for one in readings if one.kind == "day"]
+    if any(one.fills_a_field(name) for one in days):
+        return days
+    fields = [one for one in readings if one.kind in ("part", "broken") and one.fills_a_field(name)]
+    if days:
+        return days + [one for one in fields if not any(one.text in day.text for day in days)]
+    if fields:
+        return [one for one in readings if one.kind == "part" or one in fields]
+    return readings
 
 
 def _without_isolate_numbers(readings: list[_Found]) -> list[_Found]:

@@ -15,7 +15,8 @@ _BY_COLUMN = ("column", "alignment_column")
 _BY_POSITION = ("position", "reference_position")
 # Words such as "none" are not among these, since they can be a label.
 _NO_LABEL = {"", "?", "-", "NA", "N/A", "#N/A", "<NA>", "NaN", "nan"}
-_NUMBER = re.compile(r"\d{1,9}(?:\.0*)?")  # a data frame with a missing value writes 12.0
+# A data frame with a missing value writes 12.0, and NumPy 1.20e+01.
+_NUMBER = re.compile(r"\d{1,9}(?:\.0*)?|\d(?:\.\d+)?[eE]\+0\d")
 _COMMENTED_HEADINGS = re.compile(  # as NumPy writes them, just above the numbers
     rf"^#+ *(?=(?:{'|'.join((*_BY_COLUMN, *_BY_POSITION))})\b.*\n *[0-9])", re.M | re.I
 )
@@ -38,7 +39,8 @@ def read_site_map(source: Source, positions: Integers) -> SiteMap:
     seen: dict[int, int] = {}
     for line, cells in rows.items():
         written = "".join(cells[key : key + 1])
-        if not _NUMBER.fullmatch(written) or not 1 <= (number := int(float(written))) <= len(columns):
+        is_whole = _NUMBER.fullmatch(written) and float(written).is_integer()
+        if not is_whole or not 1 <= (number := int(float(written))) <= len(columns):
             raise source.error(f"{written[:40]!r} is no {kind}.", f"Count codons, from 1 to {len(columns)}.", line)
         if seen.setdefault(number, line) != line:
             raise source.error(f"{kind} {number} is also on line {seen[number]}.", "List each site once.", line)
