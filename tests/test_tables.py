@@ -36,5 +36,5 @@ def test_na_is_a_label_only_beside_ha():
 def test_a_site_map_may_be_numbered_as_numpy_saves_it():
     labels = read_site_map(source("1.000e+00 a\n3E+00 c\n"), np.arange(1, 4)).labels
     assert labels == {"label": ("a", None, "c")}
-    with pytest.raises(InputError, match="line 2: .* is no alignment column"):
+    with pytest.raises(InputError, match=r"line 2: .* is no alignment column"):
         read_site_map(source("1e+00 a\n2.5e+00 c\n"), np.arange(1, 4))

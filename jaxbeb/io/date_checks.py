@@ -59,7 +59,7 @@ def check_years(source: Source, written: Sequence[Written], dates: Sequence[Date
         if is_old.any():
             rest = values[~is_old & ~is_future]
             doubts[f"is far from the others, which are from {rest.min():.0f} to {rest.max():.0f}"] = is_old
-    doubted = [written[index] for index in np.flatnonzero(np.any(list(doubts.values()), axis=0))]
+    doubted = [written[int(index)] for index in np.flatnonzero(np.any(list(doubts.values()), axis=0))]
     if not doubted:
         return []
     if allow_outlying:

@@ -52,6 +52,8 @@ _BROKEN = re.compile(
             rf"{_START}{_YEAR}-(?:[a-z0-9]{{0,4}}[-.]\d\w*?|\d\d?/\d\d?(?!-)|\d{{3,4}}|\d\d?[a-z])(?![a-z0-9])",
             rf"{_START}{_YEAR}(?P<slash>[_/])\d\d?(?P=slash)\d{{3,4}}(?![a-z0-9])",
             rf"{_START}\d+-(?:\d+|(?-i:[A-Z]?[a-z]{{2,3}}))-{_YEAR}(?!\d)",
+            rf"{_START}(?:{_MONTH}-\d\d?-\d\d|\d\d?--{_YEAR}){_END}",
+            rf"{_START}{_YEAR}-(?:Q[1-4]|W[0-5]\d){_END}",  # quarters and weeks, which are not read
         )
     ),
     re.I,
@@ -65,6 +67,7 @@ _NUMBER_BEFORE = re.compile(r"(?<![a-z0-9])(\d+)[-_/.| ]$", re.I)
 _NUMBER_AFTER = re.compile(r"[_/.| ](\d+)(?![a-z0-9])", re.I)
 # Numbers beside the year are the isolates' own if more than this share cannot be months. Fewer may be slips.
 _NOT_MONTHS = 0.25
+_LONGEST_NAME = 2000  # readings are compared in pairs
 
 
 class _Found(NamedTuple):
@@ -116,16 +119,19 @@ def _may_be_an_isolate(found: _Found) -> bool:
 
 
 def _date_in(source: Source, name: str) -> _Found | None:
+    if len(name) > _LONGEST_NAME:
+        raise _refusal(source, name, "is too long to search for a date")
     best = _most_telling(name, _readings(name.translate(DASHES)))
     if broken := next((one for one in best if one.kind == "broken"), None):
         raise source.error(
             f"the name {name[:100]!r} has {broken.text!r}, which is not a date.",
             "Correct it, or say where the date is with --date-pattern or --dates.",
         )
-    rivals = {one.text: one for one in _without_isolate_numbers(best)}
+    rivals = list(dict.fromkeys(one.text for one in _without_isolate_numbers(best)))
     if len(rivals) > 1:
         raise _refusal(source, name, f"could have the date {' or '.join(rivals)}")
-    return next(iter(rivals.values()), None)
+    # Of two places that give the same year, the one outside a strain's name may have a month beside it.
+    return min((one for one in best if one.text in rivals), key=lambda one: one.kind == "strain year", default=None)
 
 
 def _most_telling(name: str, readings: list[_Found]) -> list[_Found]:
@@ -146,7 +152,7 @@ def _without_isolate_numbers(readings: list[_Found]) -> list[_Found]:
     years = Counter(year for one in readings for year in re.findall(_YEAR, one.text)[:1])
     if not (repeated := [year for year, count in years.items() if count > 1]):
         return readings
-    fuller = [one for one in readings if one.kind == "part"]
+    fuller = [one for one in readings if one.kind in ("day", "part")]
     bare = [one for one in readings if one.text in repeated and not any(one.text in other.text for other in fuller)]
     return fuller + bare or readings
 
