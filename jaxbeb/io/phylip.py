@@ -13,13 +13,10 @@ from typing import NamedTuple
 from jaxbeb.io.sequences import Sequences, check_size, symbols
 from jaxbeb.io.text import Source
 
-HEADER = re.compile(r"\s*([0-9]{1,18})[ \t]+([0-9]{1,18})((?:[ \t]+[A-Za-z]+)*)[ \t]*(?:\n|\Z)")
-# Unlike a line of pattern counts or a tree's header, it is followed by a named sequence.
-_NEXT_HEADER = re.compile(
-    r"^[ \t]*+[0-9]{1,18}[ \t]+[0-9]{1,18}(?:[ \t]+[A-Za-z]{1,4})*+[ \t]*\n"
-    r"(?!\s*+(?:[(/\[]|\Z|[0-9]+[ \t]+[0-9]+[ \tISCPG]*$))",
-    re.M,
-)
+# As in codeml, the two numbers may stand on separate lines, and punctuation around the option letters means nothing.
+_NUMBER = r"\+?([0-9]{1,18})"
+_PUNCTUATION = r"[^\w\n(]"
+HEADER = re.compile(rf"\s*+{_NUMBER}\s++{_NUMBER}((?:[A-Za-z]|{_PUNCTUATION})*+)(?:\n|\Z)")
 _NOT_A_BASE = re.compile(r"[^ACGTUYRMKSWHBVDNX?.!~-]", re.I)
 
 
@@ -47,7 +44,17 @@ _NAME_RULES = (_split_at(r"\s\s|\t"), _split_at(r"\s"), lambda line: (line[:10].
 
 def split_alignments(source: Source) -> list[Source]:
     """A file of several PHYLIP alignments, one after another, as a source for each."""
-    starts = [0, *[found.start() for found in _NEXT_HEADER.finditer(source.text)][1:]]
+    first = HEADER.match(source.text)
+    assert first
+    # Numbered names can look like a header on two lines, so that form counts only in a file that opens with it.
+    between = r"\s++" if "\n" in source.text[first.end(1) : first.start(2)] else r"[ \t]++"
+    # Unlike a line of pattern counts or a tree's header, a later header is followed by a named sequence.
+    later_header = re.compile(
+        rf"^[ \t]*+{_NUMBER}{between}{_NUMBER}(?:{_PUNCTUATION}|[A-Za-z]{{1,4}}\b)*+\n"
+        rf"(?!\s*+(?:[(/\[]|\Z|[0-9]+[ \t]+[0-9]+(?:{_PUNCTUATION}|[ISCPGiscpg])*+$))",
+        re.M,
+    )
+    starts = [0, *(found.start() for found in later_header.finditer(source.text, first.end()))]
     parts, lines = [], 0
     for start, end in pairwise([*starts, len(source.text)]):
         parts.append(replace(source, text=source.text[start:end], lines_before=lines))
@@ -58,24 +65,28 @@ def split_alignments(source: Source) -> list[Source]:
 def read_phylip(source: Source) -> Sequences:
     header = HEADER.match(source.text)
     assert header
-    count, length, options = int(header[1]), int(header[2]), "".join(header[3].upper().split())
+    count, length = int(header[1]), int(header[2])
+    options = re.sub("[^A-Z]", "", header[3].upper())
     where = source.line_at(header.start(1))
     check_size(source, count, length)
-    if unsupported := set(options.replace("GC", "")) - set("ISCP"):
+    if unknown := re.search("[^ISCPG]", options):
         raise source.error(
-            f"PAML's option {min(unsupported)} in the header is not supported.",
-            "Write the alignment out in full, as one gene, without that letter.",
+            f"the option {unknown[0]} in the header is not supported.",
+            "After the two numbers, write I for interleaved, S for sequential, or nothing.",
             where,
         )
     if not count or not length:
         raise source.error("the header announces an empty alignment.", "It must give sequences, then bases.", where)
-    first = source.line_at(header.end())
+    start = header.end()
+    if "G" in options and "C" not in options:  # with C it only says that the sequences are coding
+        start = _after_gene_line(source, start, length // 3, where)
     lines = [
         _Line(number, found[0], found.end())
-        for number, found in enumerate(re.compile(r"^.*", re.M).finditer(source.text, header.end()), first)
+        for number, found in enumerate(re.compile(r"^.*", re.M).finditer(source.text, start), source.line_at(start))
         if found[0].strip()
     ]
-    layouts = (_interleaved,) if "I" in options else (_sequential,) if "S" in options else (_sequential, _interleaved)
+    stated = [_sequential if letter == "S" else _interleaved for letter in options if letter in "SI"]
+    layouts = stated[-1:] or [_sequential, _interleaved]
     readings, misfits = [], []
     for layout, rule in product(layouts, _NAME_RULES):
         try:
@@ -90,7 +101,21 @@ def read_phylip(source: Source) -> Sequences:
             nearest.line,
         )
     chosen = _choose(source, readings, lines)
+    # FASTA under a header, which codeml reads too.
+    chosen = replace(chosen, names=[name.removeprefix(">").lstrip() for name in chosen.names])
     return _expanded(source, chosen) if "P" in options else chosen
+
+
+def _after_gene_line(source: Source, start: int, n_codons: int, header_line: int) -> int:
+    """Where the sequences start under PAML's option G, which must put all codons in one gene: by length or by marks."""
+    one_gene = re.compile(rf"\s*+G\s*+1(?:[ \t]++{n_codons}|(?:\s*+1){{{n_codons}}})[ \t]*+\n", re.I)
+    if not (found := one_gene.match(source.text, start)):
+        raise source.error(
+            "PAML's option G, for several genes, is not supported.",
+            "Write each gene as an alignment of its own, without that letter and the line that starts with it.",
+            header_line,
+        )
+    return found.end()
 
 
 def _expanded(source: Source, patterns: Sequences) -> Sequences:
