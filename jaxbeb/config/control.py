@@ -23,16 +23,20 @@ _CHOICES: dict[str, tuple[tuple[float, ...], str]] = {
     "icode": (tuple(range(len(NCBI_OF_ICODE))), "use 0 to 10"),
     "fix_blength": ((-1, 0, 1, 2, 3), "use -1 to 3"),
     "getSE": ((0, 1, 2), "use 0 or 1"),
-    **dict.fromkeys(("estFreq", "fix_kappa", "fix_omega", "cleandata"), ((0, 1), "use 0 or 1")),
+    "fix_kappa": ((0, 1), "use 0 or 1"),
     "hkyREV": ((0,), "the mutation model is HKY, with one kappa"),
-    **dict.fromkeys(("clock", "TipDate"), ((0,), "there are no clock models for codons")),
+    "clock": ((0,), "there are no clock models for codons"),
     "aaDist": ((0,), "omega cannot depend on the amino acids"),
-    "Mgene": ((0,), "an alignment is one gene"),
-    "fix_alpha": ((1,), "there are no gamma rates; use NSsites"),
     "alpha": ((0,), "there are no gamma rates; use NSsites"),
-    "fix_rho": ((1,), "sites are independent"),
-    **dict.fromkeys(("rho", "NShmm"), ((0,), "sites are independent")),
+    "NShmm": ((0,), "sites are independent"),
     "bootstrap": ((0,), "no resampled alignments are written"),
+}
+_SWITCHES = ("estFreq", "fix_omega", "cleandata")  # codeml takes any number but 0 for "on"
+# Options that need something which is refused in its own right, with the reason why they do nothing without it.
+_ALWAYS_IDLE = {
+    "Mgene": "the alignment is one gene",
+    "TipDate": "there is no clock",
+    **dict.fromkeys(("fix_rho", "rho"), "there are no gamma rates to correlate"),
 }
 
 
@@ -61,7 +65,7 @@ class Control:
     getSE: int = 0
     verbose: int = 1
     RateAncestor: int = 0
-    # Supported only at these values.
+    # Supported only at these values, or where they are idle.
     hkyREV: int = 0
     clock: int = 0
     TipDate: int = 0
@@ -86,14 +90,36 @@ class Control:
     def is_batch(self) -> bool:
         return len(self.NSsites) > 1
 
+    @property
+    def fixes_omega(self) -> bool:
+        """M1a and M7 have no omega to fix, and ignore the option."""
+        return bool(self.fix_omega) and self.NSsites not in ((1,), (7,))
+
+    def idle_options(self) -> set[str]:
+        """The options whose values change none of codeml's numbers under the other settings."""
+        idle = {*_ALWAYS_IDLE, "verbose", "RateAncestor"}
+        if self.is_pairwise:
+            idle |= {"treefile", "clock", "fix_blength"}
+        if not self.fix_kappa:
+            idle.add("kappa")
+        if not self.fixes_omega:
+            idle.add("omega")
+        if self.model or self.NSsites not in ((3,), (7,), (8,)):
+            idle.add("ncatG")
+        if not self.CodonFreq:
+            idle.add("estFreq")
+        return idle
+
     def problems(self) -> Iterator[tuple[str, str]]:
-        """Each option that cannot be honoured, and why."""
+        """Each option that cannot be honoured, and why. Idle ones are among them."""
         for name, (supported, reason) in _CHOICES.items():
             if getattr(self, name) not in supported:
                 yield name, reason
-        for name in ("seqfile", "outfile", *["treefile"] * (not self.is_pairwise)):
+        for name in ("seqfile", "outfile", "treefile"):
             if not getattr(self, name):
                 yield name, "name the file"
+        if not self.fix_alpha:
+            yield "fix_alpha", "there are no gamma rates; use NSsites"
         if self.fix_kappa and not 1e-4 <= self.kappa <= 999:
             yield "kappa", "fix it between 0.0001 and 999"
         if self.fix_omega and not 0 <= self.omega <= 999:
@@ -108,11 +134,10 @@ class Control:
     def _pairwise_problems(self) -> Iterator[tuple[str, str]]:
         if self.NSsites != (0,):
             yield "NSsites", "runmode = -2 needs NSsites = 0"
-        if self.estFreq or self.CodonFreq in (6, 7):
-            yield (
-                "estFreq" if self.estFreq else "CodonFreq",
-                "runmode = -2 counts its frequencies; use CodonFreq 0 to 5",
-            )
+        if self.estFreq:
+            yield "estFreq", "runmode = -2 counts its frequencies; use 0"
+        if self.CodonFreq in (6, 7):
+            yield "CodonFreq", "runmode = -2 counts its frequencies; use CodonFreq 0 to 5"
 
     def _model_problems(self) -> Iterator[tuple[str, str]]:
         sites = self.NSsites[0]
@@ -127,22 +152,34 @@ class Control:
                 yield "fix_omega", "the discrete model, NSsites = 3, has no omega to fix"
 
     def notices(self) -> list[str]:
-        notices = ["RateAncestor was ignored: no ancestral sequences are written. The fit is the same."]
-        notices *= bool(self.RateAncestor)
-        notices += ["getSE = 2 was read as 1: no errors of dN and dS, and no rst2, are written."] * (self.getSE == 2)
+        notices = [
+            f"{name} = {getattr(self, name):g} changes nothing, as in codeml: {reason}."
+            for name, reason in _ALWAYS_IDLE.items()
+            if getattr(self, name) != getattr(Control, name)
+        ]
+        notices += [
+            f"{name} = {getattr(self, name)} was read as 1, as in codeml."
+            for name in _SWITCHES
+            if getattr(self, name) not in (0, 1)
+        ]
+        if self.RateAncestor:
+            notices.append("RateAncestor was ignored: no ancestral sequences are written. The fit is the same.")
+        if self.getSE == 2:
+            notices.append("getSE = 2 was read as 1: no errors of dN and dS, and no rst2, are written.")
         if not (self.is_batch or self.is_pairwise) and self.NSsites[0] in (7, 8) and self.ncatG < 10:
             notices.append(f"The beta distribution has {self.ncatG} classes (ncatG), where 10 are usual.")
         return notices
 
     def request(self, beb_lengths: BebLengths, device: str | None) -> FitRequest:
         """All but the models, which depend on each tree's labels."""
+        lengths = {2: "fixed", 3: "proportional"}.get(self.fix_blength, "estimate")
         return FitRequest.checked({
             "alignment": self.seqfile,
             "tree": self.treefile,
             "codon_freq": CODON_FREQUENCIES[self.CodonFreq],
-            "estimate_freq": bool(self.estFreq),
+            "estimate_freq": bool(self.estFreq and self.CodonFreq),
             "genetic_code": NCBI_OF_ICODE[self.icode],
-            "branch_lengths": {2: "fixed", 3: "proportional"}.get(self.fix_blength, "estimate"),
+            "branch_lengths": "estimate" if self.is_pairwise else lengths,
             "device": device,
             "drop_gap_columns": bool(self.cleandata or self.is_pairwise),
             "fix": {"kappa": self.kappa} if self.fix_kappa else {},

@@ -43,18 +43,21 @@ def read_control(source: Source) -> Control:
             written[name] = number, re.split(r"\*|(?:^|\s)#" if "file" in name else r"[*#]|//", value)[0].strip()
 
     values = {}
-    for name, (number, text) in written.items():
+    faults: list[tuple[str, str]] = []  # an option, and what is wrong with it
+    for name, (_, text) in written.items():
         try:
             values[name] = _reader(name)(text.split())
         except ValueError as error:
-            problems.append((number, f"{name} = {text[:40]} cannot be read: {error}."))
+            faults.append((name, f"{name} = {text[:40]} cannot be read: {error}."))
     control = Control(**values)
     for name, reason in control.problems():
         if name in values:
-            problems.append((written[name][0], f"{name} = {written[name][1][:40]} is not supported: {reason}."))
+            faults.append((name, f"{name} = {written[name][1][:40]} is not supported: {reason}."))
         elif name not in written:
-            default = f", and codeml's default is {getattr(control, name)}" * ("file" not in name)
-            problems.append((0, f"{name} is not set{default}: {reason}."))
+            default = "" if "file" in name else f", and codeml's default is {getattr(control, name)}"
+            faults.append((name, f"{name} is not set{default}: {reason}."))
+    idle = control.idle_options()
+    problems += [(written[name][0] if name in written else 0, fault) for name, fault in faults if name not in idle]
     if problems:
         raise InputError("\n".join(source.error(problem, line=line).message for line, problem in sorted(problems)[:20]))
     return control
