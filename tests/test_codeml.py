@@ -11,7 +11,6 @@ from Bio.Phylo.PAML import codeml
 from scipy import optimize
 
 from jaxbeb.cli.example import EXAMPLE
-from jaxbeb.config.control import Control
 from jaxbeb.io.control import _OPTIONS
 from tests.helpers import command, phylip, python
 from tests.reference import twin
@@ -279,10 +278,18 @@ def test_a_pair_of_probability_zero_has_no_estimates(folder):
         ({"NSsites": "1 2", "fix_omega": 1}, "a list of NSsites needs"),
         ({"model": 3}, "model = 3 is not supported: it does not go with NSsites = 0"),
         ({"runmode": 2}, "runmode = 2 is not supported"),
-        ({"omega": "1,5"}, "omega = 1,5 cannot be read"),
+        ({"fix_omega": 1, "omega": "1,5"}, "omega = 1,5 cannot be read"),
         ({"Nsites": 2}, "Nsites is no codeml option; did you mean NSsites"),
         ({"ndata": 2}, "gene.phy: holds 1 alignment, but ndata is 2"),
-        ({"tree": "5 2\n(a,b,c,d,e);"}, "announces 2 trees, but 1 follows"),
+        ({"alpha": 0.5}, "alpha = 0.5 is not supported"),
+        ({"alpha": 0.5, "runmode": -2}, "alpha = 0.5 is not supported"),
+        ({"hkyREV": 1, "runmode": -2}, "hkyREV = 1 is not supported"),
+        ({"estFreq": 1, "runmode": -2}, "estFreq = 1 is not supported"),
+        ({"NSsites": 7, "ncatG": "ten"}, "ncatG = ten cannot be read"),
+        ({"fix_kappa": 1, "kappa": ""}, "kappa =  cannot be read"),
+        ({"treefile": ""}, "treefile =  is not supported: name the file"),
+        ({"tree": f"5 2\n{TREE}\n(a,b,(c,d", "fix_blength": 2}, "gene.nwk, line 3"),
+        ({"tree": f"5 240\n{TREE}\n" * 2, "sequences": SUBSET, "ndata": "2 separate_trees"}, "too few trees"),
         ({"tree": "(a,b,c,d,e);\n(a,b,c,d);"}, r"gene.nwk \(tree 2\): the tree has no tip for 'e'"),
         ({"tree": "(a,b,c,d,e);", "fix_blength": 2}, "fix_blength = 2 needs a length"),
         ({"tree": "(a,b,c,d,e);", "model": 2, "NSsites": 2}, "needs a foreground"),
@@ -311,5 +318,4 @@ def test_the_whole_process_writes_nothing_to_standard_error(folder):
 
 def test_the_manual_lists_every_option():
     manual = (Path(__file__).parents[1] / "docs" / "codeml.md").read_text()
-    assert set(Control.__annotations__) < set(_OPTIONS)
     assert [name for name in _OPTIONS if not re.search(rf"^\| [^|]*`{name}`", manual, re.M)] == []

@@ -96,7 +96,7 @@ def _analyse(
     alignment, notices, trees, pairs = data_set.alignment, [*control.notices(), *data_set.notices], [], []
     if control.is_pairwise:
         pairs = fit_pairs(
-            alignment, request, request.fix | ({"omega": control.omega} if control.fix_omega else {}), finished
+            alignment, request, request.fix | ({"omega": control.omega} if control.fixes_omega else {}), finished
         )
         if impossible := [f"{pair.later + 1} v {pair.earlier + 1}" for pair in pairs if np.isnan(pair.lnL)]:
             notices.append(
@@ -119,6 +119,7 @@ def _analyse(
     counted = frequency_model(alignment, request.codon_freq, estimate=False)[0]
     return DataSetResults(
         alignment=alignment,
+        whole_alignment=data_set.whole_alignment,
         gaps=data_set.gaps,
         frequencies=counted.frequencies_and_factors(counted.start, np)[0],
         counted=counted_distances(alignment),
@@ -143,5 +144,5 @@ def _departures(tree: TreeFits, control: Control) -> list[str]:
                 "`jaxbeb codeml --beb-lengths mle` gives codeml's figures."
             )
         if control.model == 3 == control.NSsites[0] and fit.parameters["omega1"].bound == "upper":
-            notices.append("Model D stopped at codeml's limit for w1. `jaxbeb fit --models D` has no such limit.")
+            notices.append("In model D, w1 stopped at codeml's limit. `jaxbeb fit --models D` has no such limit.")
     return notices

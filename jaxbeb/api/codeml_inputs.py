@@ -1,5 +1,6 @@
 """Read and check everything that a control file names, before any fit and without JAX."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -23,6 +24,8 @@ from jaxbeb.io.text import Source, read_source
 from jaxbeb.io.tree import NameIndex, find_trees, fitted_to
 from jaxbeb.runtime.memory import require_memory
 
+_NOTES = re.compile(r"\n[ \t]*+/")  # a line that starts with a slash ends the trees
+
 
 @dataclass(frozen=True)
 class PlannedTree:
@@ -34,9 +37,18 @@ class PlannedTree:
 
 @dataclass(frozen=True)
 class DataSet:
-    alignment: Alignment
-    gaps: Flags
+    alignment: Alignment  # as analysed
+    whole_alignment: Alignment  # before any columns were dropped
+    gaps: Flags  # the cells of `whole_alignment` that were written as ---
     trees: list[PlannedTree]
+    notices: list[str]
+
+
+@dataclass(frozen=True)
+class _TreeBlock:
+    """The trees that one alignment is fitted on."""
+
+    trees: list[Newick]
     notices: list[str]
 
 
@@ -54,11 +66,14 @@ def read_data_sets(control: Control, request: FitRequest) -> list[DataSet]:
     every_name = NameIndex(list(dict.fromkeys(name for one in data_sets for name in one.alignment.names)))
     blocks = _tree_blocks(source, find_trees(source, every_name.__contains__), control)
     if control.ndata[1].startswith("maintree") and len({one.alignment.names for one in data_sets}) > 1:
-        _require_names(source, blocks[0][0].tree, every_name)
+        _require_names(source, blocks[0].trees[0].tree, every_name)
     for number, (data_set, block) in enumerate(zip(data_sets, blocks, strict=True), start=1):
         index = NameIndex(data_set.alignment.names)
-        for position, read in enumerate(block, start=1):
-            place = f" (tree {position})" * (len(block) > 1) + f" (data set {number})" * (len(data_sets) > 1)
+        data_set.notices.extend(block.notices)
+        for position, read in enumerate(block.trees, start=1):
+            place = f" (tree {position})" if len(block.trees) > 1 else ""
+            if len(data_sets) > 1:
+                place += f" (data set {number})"
             _plan_tree(replace(source, part=place), read, index, data_set, control, request)
     return data_sets
 
@@ -97,27 +112,32 @@ def _read_alignment(source: Source, request: FitRequest) -> DataSet:
             "As in codeml, sites are renumbered without the columns that have a gap, an ambiguous base or a stop: "
             f"{as_ranges(dropped)}."
         )
-    return DataSet(alignment, read.gaps[:, alignment.columns - 1], [], notices)
+    return DataSet(alignment, whole, read.gaps, [], notices)
 
 
-def _tree_blocks(source: Source, trees: Iterator[tuple[int | None, Newick]], control: Control) -> list[list[Newick]]:
+def _tree_blocks(source: Source, trees: Iterator[tuple[int | None, Newick]], control: Control) -> list[_TreeBlock]:
     """The trees of each data set: as many as a header announces, or else all up to the end or the notes."""
     count, use = control.ndata
 
-    def block() -> list[Newick]:
+    def block() -> _TreeBlock:
         announced, first = next(trees, (None, None))
-        if not first:
-            hint = f"With separate_trees, each of the {count} alignments needs its own." * (use == "separate_trees")
-            raise source.error("holds too few trees." if hint else "holds no tree.", hint or "Write one in Newick.")
-        if use.startswith("maintree") or (use == "separate_trees" and not announced):
-            return [first]
-        found = [first, *(read for _, read in islice(trees, announced - 1 if announced else None))]
-        if announced and len(found) < announced:
+        if not first and use == "separate_trees":
             raise source.error(
-                f"its header announces {announced} trees, but {len(found)} follow{'s' * (len(found) == 1)}.",
-                "Write the number of sequences, then the number of trees.",
+                "holds too few trees.",
+                f"With separate_trees, each of the {count} alignments needs its own. Check the counts in the headers.",
             )
-        return found
+        if not first:
+            raise source.error("holds no tree.", "Write one in Newick.")
+        if use.startswith("maintree") or (use == "separate_trees" and not announced):
+            return _TreeBlock([first], [])
+        found = [first, *(read for _, read in islice(trees, announced - 1 if announced else None))]
+        if announced is None or len(found) == announced:
+            return _TreeBlock(found, [])
+        # The header is wrong, often a copy of the alignment's, so the file is read as if it had none.
+        if notes := _NOTES.search(source.text, first.end):
+            found = [read for read in found if read.end <= notes.start()]
+        notice = f"The header of {source.path} announces {announced} trees, but it holds {len(found)}. Each was fitted."
+        return _TreeBlock(found, [notice])
 
     return [block() for _ in range(count)] if use == "separate_trees" else [block()] * count
 

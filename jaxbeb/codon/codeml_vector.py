@@ -6,8 +6,7 @@ from jaxbeb.codon.objective import Estimate, Objective
 from jaxbeb.data.arrays import Floats
 from jaxbeb.data.genetic_code import CODONS
 from jaxbeb.models.parameters import LENGTH_SCALE
-
-_AMINO_ACIDS = "ARNDCQEGHILKMFPSTWYV"
+from jaxbeb.results.codeml import AMINO_ACIDS
 
 
 class CodemlVector:
@@ -21,7 +20,7 @@ class CodemlVector:
         sense = [codon for codon, kept in zip(CODONS, gene.alignment.code.sense, strict=True) if kept]
         families = [
             [f"{prefix}_{key}" for key in keys]
-            for prefix, keys in (("freq", sense), ("fitness", sense), ("fitness", _AMINO_ACIDS))
+            for prefix, keys in (("freq", sense), ("fitness", sense), ("fitness", AMINO_ACIDS))
         ]
         self._terms = next((names for names in families if any(name in free for name in names)), [])
         shared = [name for name in (LENGTH_SCALE, *gene.rate_parameters) if name in free]

@@ -7,6 +7,8 @@ from jaxbeb.data.arrays import Flags, Floats
 from jaxbeb.data.tree import Tree
 from jaxbeb.results.records import ModelFit
 
+AMINO_ACIDS = "ARNDCQEGHILKMFPSTWYV"  # in codeml's order
+
 
 @dataclass(frozen=True, eq=False)
 class CodemlFit:
@@ -51,8 +53,9 @@ class CountedDistances:
 
 @dataclass(frozen=True, eq=False)
 class DataSetResults:
-    alignment: Alignment
-    gaps: Flags
+    alignment: Alignment  # as analysed
+    whole_alignment: Alignment  # before any columns were dropped
+    gaps: Flags  # the cells of `whole_alignment` that were written as ---
     frequencies: Floats  # [64]
     counted: CountedDistances
     trees: list[TreeFits]

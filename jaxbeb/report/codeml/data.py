@@ -1,4 +1,6 @@
-"""The top of the main file: the settings, the alignment, and counts taken from it."""
+"""The top of the main file: the settings, and counts taken from the alignment."""
+
+from collections.abc import Callable
 
 import numpy as np
 from Bio.Data.IUPACData import protein_letters_1to3
@@ -8,25 +10,29 @@ from jaxbeb.config.control import Control
 from jaxbeb.data.alignment import Alignment, is_resolved, plain_codons
 from jaxbeb.data.arrays import Floats
 from jaxbeb.data.genetic_code import BASES, CODON_BASES, CODONS
-from jaxbeb.report.codeml import names
-from jaxbeb.report.codeml.names import Lines
+from jaxbeb.report.codeml import names, sequences
+from jaxbeb.report.codeml.names import Lines, row
 from jaxbeb.results.codeml import DataSetResults
 
-_RULE = "-" * 78
+_SEQUENCES_PER_TABLE = 6
 
 
 def description(results: DataSetResults, control: Control) -> Lines:
     alignment = results.alignment
     counts = _codon_counts(alignment)
-    lines = _alignment(results) if control.verbose else []
+    lines = sequences.listing(results, with_map=control.verbose > 1) if control.verbose else []
     lines += _settings(results, control)
     # Here, above all results, no parser takes a notice's numbers for one.
     lines += [f"Notice: {notice}" for notice in results.notices]
-    lines += ["", "Codon position x base (3x4) table for each sequence."]
+    if results.notices:
+        lines.append("")
+    lines += ["Codon usage in sequences", *_usage_by_sequence(counts, alignment)]
+    lines.append("Codon position x base (3x4) table for each sequence.")
     for number, (name, own) in enumerate(zip(alignment.names, counts, strict=True), start=1):
         lines += ["", f"#{number}: {name:<15}", *_base_table(own)]
-    lines += ["", "Sums of codon usage counts", *_usage_table(counts.sum(0), alignment), ""]
-    lines += ["(Ambiguity data are not used in the counts.)", ""] * (not is_resolved(alignment.cells).all())
+    lines += ["", "Sums of codon usage counts", *_summed_usage(counts.sum(0), alignment), ""]
+    if not is_resolved(alignment.cells).all():
+        lines += ["(Ambiguity data are not used in the counts.)", ""]
     lines += ["", "Codon position x base (3x4) table, overall", "", *_base_table(counts.sum(0)), ""]
     if control.verbose:
         lines += ["Codon frequencies under model, for use in evolver (TTT TTC TTA TTG ... GGG):"]
@@ -34,18 +40,13 @@ def description(results: DataSetResults, control: Control) -> Lines:
     return lines + _counted_distances(results)
 
 
-def _alignment(results: DataSetResults) -> Lines:
-    alignment = results.alignment
-    lines = [f"{len(alignment.names):7d} {3 * len(alignment.columns):6d}", ""]
-    for sequence, name in enumerate(alignment.names):
-        lines.append(f"{name:<30}  " + " ".join(np.where(results.gaps[sequence], "---", alignment.codons(sequence))))
-    return [*lines, "", ""]
-
-
 def _settings(results: DataSetResults, control: Control) -> Lines:
-    model = f"Model: {names.BRANCH_MODELS[control.model]}, " + f" kappa = {control.kappa:.3f} fixed" * control.fix_kappa
+    model = f"Model: {names.BRANCH_MODELS[control.model]}, "
+    if control.fix_kappa:
+        model += f" kappa = {control.kappa:.3f} fixed\n"
+    if control.fixes_omega:
+        model += f" omega = {control.omega:.3f} fixed\n"
     lines = [f"CODONML (in paml version 4.10.10, as written by jaxbeb {__version__})  {control.seqfile}", model]
-    lines += [f" omega = {control.omega:.3f} fixed"] * (control.fix_omega and control.NSsites[0] not in (1, 7))
     lines.append(f"Codon frequency model: {names.frequency_model(control)}")
     if control.is_batch:
         lines.append("Site-class models: ")
@@ -70,19 +71,40 @@ def _base_table(counts: Floats) -> Lines:
     ]
 
 
-def _usage_table(counts: Floats, alignment: Alignment) -> Lines:
+def _usage_by_sequence(counts: Floats, alignment: Alignment) -> Lines:
+    """`counts` is [sequences, 64]."""
+    lines = []
+    for first in range(0, len(counts), _SEQUENCES_PER_TABLE):
+        some = counts[first : first + _SEQUENCES_PER_TABLE]
+        figures = [row(own, "3.0f") for own in some.T.tolist()]
+        lines += [*_code_table(figures, alignment, _three_letters, width=38 + 16 * len(some)), ""]
+    return lines
+
+
+def _summed_usage(counts: Floats, alignment: Alignment) -> Lines:
+    figures = [f" {count:7.0f}" for count in counts]
+    return _code_table(figures, alignment, lambda letter: f"{_three_letters(letter)} {letter}", width=78)
+
+
+def _three_letters(amino_acid: str) -> str:
+    return str(protein_letters_1to3.get(amino_acid, "***"))
+
+
+def _code_table(figures: list[str], alignment: Alignment, name_of: Callable[[str], str], width: int) -> Lines:
+    """The genetic code in its usual layout, with each codon's figures. A run of synonyms is named once."""
     letters = alignment.code.amino_acids
 
     def cell(codon: int) -> str:
-        letter = letters[codon]
-        repeated = codon % 4 and letters[codon - 1] == letter
-        name = "" if repeated else f"{protein_letters_1to3.get(letter, '***')} {letter}"
-        return f"{name:<5} {CODONS[codon]} {counts[codon]:7.0f}"
+        name = name_of(letters[codon])
+        if codon % 4 and letters[codon - 1] == letters[codon]:
+            name = " " * len(name)
+        return f"{name} {CODONS[codon]}{figures[codon]}"
 
-    lines = [_RULE]
+    rule = "-" * width
+    lines = [rule]
     for first in range(0, 64, 16):
         lines += [" | ".join(cell(first + second + third) for second in range(0, 16, 4)) for third in range(4)]
-        lines.append(_RULE)
+        lines.append(rule)
     return lines
 
 

@@ -2,25 +2,35 @@
 
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
 from jaxbeb.config.control import Control
 from jaxbeb.data.arrays import Floats
-from jaxbeb.data.genetic_code import BASES
+from jaxbeb.data.genetic_code import GeneticCode
 from jaxbeb.data.tree import Tree, quoted
-from jaxbeb.report.codeml import names, sites
+from jaxbeb.report.codeml import frequencies, names, sites
 from jaxbeb.report.codeml.names import Lines, row
 from jaxbeb.results.codeml import CodemlFit, DataSetResults, TreeFits
 from jaxbeb.results.records import ModelFit
+
+# Scripts match these lines letter for letter, so the spelling and the blanks are codeml's.
+_ROOTED = "This is a rooted tree.  Please check!"
+_UNIT = "Note: Branch length is defined as number of nucleotide substitutions per codon (not per neucleotide site)."
+_COMPARISON_KEY = (
+    "pKH: P value for KH normal test (Kishino & Hasegawa 1989)",
+    "pRELL: RELL bootstrap proportions (Kishino & Hasegawa 1989)",
+    "pSH: P value with multiple-comparison correction (MC in table 1 of Shimodaira & Hasegawa 1999)",
+    "(-1 for P values means N/A)",
+)
 
 
 def main_section(results: DataSetResults, control: Control, time_used: str) -> Lines:
     lines = []
     for number, tree in enumerate(results.trees, start=1):
         for fit, first in zip(tree.fits, results.trees[0].fits, strict=True):
-            lines += ["", f"Model {fit.site_model}: {names.with_categories(fit)}", ""] * control.is_batch
+            if control.is_batch:
+                lines += ["", f"Model {fit.site_model}: {names.with_categories(fit)}", ""]
             lines += _fit(results, control, number, tree, fit, fit.fit.lnL - first.fit.lnL)
-            lines += ["", time_used, ""] * control.is_batch
+            if control.is_batch:
+                lines += ["", time_used, ""]
     for table in results.comparisons:
         lines += _comparison(table)
     return lines[:-1] if control.is_batch and not results.comparisons else [*lines, "", time_used]
@@ -43,12 +53,19 @@ def _fit(results: DataSetResults, control: Control, number: int, on: TreeFits, o
         return tree.written(lambda node: tips[node] + form.format(values[node - 1]), ", ")
 
     lines = ["", f"TREE # {number:2d}:  {tree.written(by_number.__getitem__, ', ')}   MP score: {on.parsimony_score}"]
+    if tree.is_rooted and len(tree.tips) > 2:
+        lines.append(_ROOTED)
     lines.append(f"lnL(ntime:{one.n_times:3d}  np:{len(one.vector):3d}): {fit.lnL:13.6f} {gain:+14.6f}")
-    lines += ["".join(branches)] * (control.fix_blength < 2) + [row(one.vector, "8.6f")]
+    if control.fix_blength < 2:
+        lines.append("".join(branches))
+    lines.append(row(one.vector, "8.6f"))
     if one.errors is not None:
         lines += ["SEs for parameters:", row(one.errors, "8.6f")]
+    if one.n_times:
+        lines += ["", _UNIT]
     lines += ["", f"tree length = {fit.tree_length:9.6f}", "", drawn(fit.branch_lengths, tips=by_number), ""]
-    lines += [drawn(fit.branch_lengths), "", "Detailed output identifying parameters", "", *_parameters(one, control)]
+    lines += [drawn(fit.branch_lengths), "", "Detailed output identifying parameters", ""]
+    lines += _parameters(one, control, results.alignment.code)
     if not (control.model and one.site_model):
         lines += _branch_table(one, branches, 3 * len(results.alignment.columns) - one.synonymous_sites)
     if not one.site_model:
@@ -56,9 +73,10 @@ def _fit(results: DataSetResults, control: Control, number: int, on: TreeFits, o
     return lines + sites.main_section(results.alignment, control, one)
 
 
-def _parameters(one: CodemlFit, control: Control) -> Lines:
+def _parameters(one: CodemlFit, control: Control, code: GeneticCode) -> Lines:
     values = {name: parameter.estimate for name, parameter in one.fit.parameters.items()}
-    lines = [f"kappa (ts/tv) = {values['kappa']:8.5f}", ""] * (not control.fix_kappa) + _frequencies(one.fit, values)
+    lines = [] if control.fix_kappa else [f"kappa (ts/tv) = {values['kappa']:8.5f}", ""]
+    lines += frequencies.main_section(one.fit, control, code)
     if one.site_model == 7:
         lines += ["Parameters in M7 (beta):", f" p = {values['p']:9.5f}  q = {values['q']:9.5f}", ""]
     if one.site_model == 8:
@@ -72,17 +90,6 @@ def _parameters(one: CodemlFit, control: Control) -> Lines:
         *lines,
         f"w (dN/dS) for branches: {row(omegas, '.5f')}" if control.model else f"omega (dN/dS) = {omegas[0]:8.5f}",
     ]
-
-
-def _frequencies(fit: ModelFit, values: dict[str, float]) -> Lines:
-    if not any(name.startswith(("freq_", "fitness_")) for name in values):
-        return []
-    lines = ["Frequency parameters:"]
-    for position in (position for position in ("", "1", "2", "3") if f"freq_T{position}" in values):
-        ratios = np.array([values.get(f"freq_{base}{position}", 1.0) for base in BASES])
-        shares = (f"{share:10.5f} ({base})" for share, base in zip(ratios / ratios.sum(), BASES, strict=True))
-        lines.append(f"Position {position}:  " * bool(position) + "".join(shares))
-    return [*lines, "", "Equilibrium codon frequencies (evolver-style):", *names.codon_rows(fit.codon_frequencies), ""]
 
 
 def _branch_table(one: CodemlFit, branches: list[str], nonsynonymous: float) -> Lines:
@@ -118,4 +125,4 @@ def _comparison(table: Floats) -> Lines:
         lines.append(
             f"{index + 1:6d}{best} {lnl:11.3f} {deficit:9.3f} {error:9.3f} {p_kh:7.3f} {p_sh:9.3f} {p_rell:8.3f}"
         )
-    return [*lines, "", "(-1 for P values means N/A)"]
+    return [*lines, "", *_COMPARISON_KEY]
