@@ -17,8 +17,8 @@ from jaxbeb.config.control import Control
 from jaxbeb.config.request import BebLengths, FitRequest
 from jaxbeb.errors import InputError
 from jaxbeb.io.control import read_control, read_values
+from jaxbeb.io.names import listed
 from jaxbeb.io.text import read_source
-from jaxbeb.io.tree import listed
 from jaxbeb.report.codeml import output_files, output_names
 from jaxbeb.results.codeml import DataSetResults, TreeFits
 from jaxbeb.results.storage import require_writable

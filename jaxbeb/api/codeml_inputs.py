@@ -19,9 +19,10 @@ from jaxbeb.data.genetic_code import find_genetic_code
 from jaxbeb.data.tree import Tree
 from jaxbeb.io import phylip
 from jaxbeb.io.alignment import read_alignment
+from jaxbeb.io.names import NameIndex
 from jaxbeb.io.newick import Newick
 from jaxbeb.io.text import Source, read_source
-from jaxbeb.io.tree import NameIndex, find_trees, fitted_to
+from jaxbeb.io.tree import find_trees, fitted_to
 from jaxbeb.runtime.memory import require_memory
 
 _NOTES = re.compile(r"\n[ \t]*+/")  # a line that starts with a slash ends the trees
