@@ -6,7 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxbeb import InputError
+from jaxbeb.api.dated_inputs import read_dated_inputs
 from jaxbeb.api.inputs import read_inputs
+from jaxbeb.config.evidence import EvidenceRequest
 from jaxbeb.config.request import FitRequest
 from jaxbeb.data.tree import quoted
 from jaxbeb.io.name_map import NameMap
@@ -89,6 +91,15 @@ def test_options_name_a_sequence_by_either_of_its_names(tmp_path):
         inputs = read_inputs(FitRequest.checked({**files, "reference": reference, "foreground": "pan_alba"}))
         assert inputs.sites.reference == "Mus_nigra" and "Pan_alba #1" in inputs.tree.newick()
     assert list(inputs.alignment.names) == SPECIES and "name_map" in inputs.files
+
+
+def test_a_name_map_finds_the_dates_too(tmp_path):
+    (tmp_path / "rows").write_text(fasta({"g1": "ATGAAA", "g2": "ATGAAC", "c": "ATGAAC"}))
+    (tmp_path / "dates").write_text("c,2003\nb,2002\na,2001\n")
+    (tmp_path / "map").write_text("g1,b\ng2,a\n")
+    files = {"alignment": tmp_path / "rows", "dates": tmp_path / "dates", "name_map": tmp_path / "map"}
+    alignment = read_dated_inputs(EvidenceRequest.checked(files)).alignment
+    assert (alignment.names, alignment.dates.tolist()) == (("b", "a", "c"), [2002, 2001, 2003])
 
 
 @given(st.text(st.characters(min_codepoint=33, max_codepoint=126), min_size=1, max_size=6))

@@ -10,8 +10,9 @@ from jaxbeb.data.arrays import Integers
 from jaxbeb.data.dated import ANY_BASE, DatedAlignment, compressed
 from jaxbeb.data.limits import MAX_DATED_TIPS
 from jaxbeb.io.alignment import read_nucleotides
-from jaxbeb.io.date_table import listed
 from jaxbeb.io.dates import DateOptions, ReadDates, dates_from_names, dates_from_table
+from jaxbeb.io.name_map import NameMap
+from jaxbeb.io.names import listed
 from jaxbeb.io.text import Source, read_source
 from jaxbeb.results.records import InputFile
 
@@ -29,6 +30,10 @@ class DatedInputs(NamedTuple):
 def read_dated_inputs(request: EvidenceRequest) -> DatedInputs:
     sources = {"alignment": read_source(request.alignment)}
     names, masks, notices = read_nucleotides(sources["alignment"])
+    if request.name_map:
+        sources["name_map"] = read_source(request.name_map)
+        names, notice = NameMap(sources["name_map"]).renamed(names)
+        notices.append(notice)
     if not request.use_ambiguities:
         masks = np.where(masks & (masks - 1), ANY_BASE, masks)
     if request.dates:

@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxbeb.config.evidence import EvidenceRequest, EvidenceSettings
 from jaxbeb.errors import InputError
-from jaxbeb.io.date_table import listed
+from jaxbeb.io.names import listed
 from jaxbeb.models.dated import DEMOGRAPHIC
 from jaxbeb.models.demography import GREATEST_INTENSITY, Demography, curve
 from jaxbeb.results.evidence import ModelEvidence

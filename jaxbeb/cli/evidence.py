@@ -17,6 +17,7 @@ from jaxbeb.cli.common import assignments, device_option, output_options, run_an
 @click.option("--date-order", metavar="dmy|mdy", help="How to read a date such as 03/04/2005, if no other shows it.")
 @click.option("--drop-undated", is_flag=True, help="Leave out the sequences that have no date.")
 @click.option("--allow-outlying-dates", is_flag=True, help="Dates far from the rest, or in the future, are meant.")
+@click.option("--name-map", metavar="FILE", help="A table of sequences' names, and the names that their dates go by.")
 @click.option("--clock", metavar="LIST", multiple=True, help="Of strict, uced and ucld.  [default: strict]")
 @click.option(
     "--coalescent",

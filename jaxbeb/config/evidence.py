@@ -24,6 +24,7 @@ class EvidenceOptions(TypedDict, total=False):
     dates_from_names: bool | str
     date_order: str
     date_column: str | int | None
+    name_map: str | PathLike[str] | None
     drop_undated: bool
     allow_outlying_dates: bool
     clock: str | Sequence[str]
@@ -218,6 +219,7 @@ class EvidenceRequest(EvidenceSettings, DeviceRequest):
     dates_from_names: bool | str = False  # or a regular expression that finds the date
     date_order: Literal["auto", "dmy", "mdy"] = "auto"
     date_column: Annotated[str, BeforeValidator(_heading_or_number, json_schema_input_type=str | int)] | None = None
+    name_map: FilePath | None = None
     drop_undated: bool = False
     allow_outlying_dates: bool = False
     use_ambiguities: bool = False

@@ -180,7 +180,8 @@ def _likely_final_stops(cells: Integers, stops: Flags, code: GeneticCode) -> Fla
     would differ from one another in amino acid, like a selected site.
     """
     every_cell = np.arange(UNKNOWN_CELL + 1)
-    allows_stop = (allowed_bases(every_cell)[:, np.arange(3), CODON_BASES].all(-1) & ~code.sense).any(1)[cells]
+    could_be = allowed_bases(every_cell)[:, np.arange(3), CODON_BASES].all(-1)  # [cells, codons]
+    allows_stop = np.asarray((could_be & ~code.sense).any(1))[cells]
     candidates = allows_stop & ~stops & (cells != UNKNOWN_CELL)
     final = candidates & ~_internal(candidates, cells)
     final_stops = stops & ~_internal(stops, cells)

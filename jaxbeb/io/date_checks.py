@@ -8,7 +8,8 @@ import numpy as np
 
 from jaxbeb.data.arrays import Floats
 from jaxbeb.io.calendar import Date, read_date
-from jaxbeb.io.date_table import Written, listed
+from jaxbeb.io.date_table import Written
+from jaxbeb.io.names import listed
 from jaxbeb.io.text import Source
 
 HOW_TO_WRITE = "Write each as a decimal year (2004.2), or as 2004-03-12, 2004-03 or 2004-XX-XX."

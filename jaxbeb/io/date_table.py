@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from jaxbeb.io.date_column import Scale, date_column, scale_of, words
+from jaxbeb.io.names import listed
 from jaxbeb.io.table import Rows, cell, read_rows
 from jaxbeb.io.text import Source
 
@@ -18,13 +19,6 @@ class Written(NamedTuple):
     name: str
     text: str
     line: int | None = None
-
-
-def listed(names: Sequence[str]) -> str:
-    text = ", ".join(repr(name[:80]) for name in names[:_MOST_LISTED])
-    if len(names) > _MOST_LISTED:
-        text += f" and {len(names) - _MOST_LISTED:,} more"
-    return text
 
 
 def written_in_table(

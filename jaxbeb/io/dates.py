@@ -10,8 +10,9 @@ from jaxbeb.data.arrays import Floats
 from jaxbeb.io.calendar import Order, is_missing, order_shown, read_date
 from jaxbeb.io.date_checks import HOW_TO_WRITE, check_years, date_refusal
 from jaxbeb.io.date_column import Scale
-from jaxbeb.io.date_table import Written, listed, written_in_table
+from jaxbeb.io.date_table import Written, written_in_table
 from jaxbeb.io.name_dates import PATTERN_HINT, written_in_names
+from jaxbeb.io.names import listed
 from jaxbeb.io.text import Source
 
 _OR_DROP = "To leave out sequences with no date, give --drop-undated."

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from jaxbeb.config.base import did_you_mean
 from jaxbeb.errors import InputError
+from jaxbeb.io.names import listed
 from jaxbeb.io.table import has_no_value, read_rows
 from jaxbeb.io.text import Source, read_source
-from jaxbeb.io.tree import listed
 
 MAX_GENES = 200_000
 _COLUMNS = ("alignment", "gene", "tree", "site_map")

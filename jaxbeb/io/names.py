@@ -13,7 +13,9 @@ _MAP_HINT = "or pair sequences with tips in a table for --name-map"
 
 
 def listed(names: Sequence[str], most: int = 5) -> str:
-    return ", ".join(map(repr, names[:most])) + (f" and {len(names) - most} more" if len(names) > most else "")
+    """The first few names, quoted, for a message."""
+    shown = ", ".join(repr(name[:120]) for name in names[:most])
+    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
 
 
 def _underscored(name: str) -> str:

@@ -34,7 +34,10 @@ _COMMENTS = r"(?:\[[^\[\]]*+\]\s*+)*+"
 _TREE_START = re.compile(rf"^[ \t\d]*+{_COMMENTS}(?=\()", re.M)
 # After a tree, the rest of its line is a note unless it holds the next one. A note in parentheses has no comma.
 _LATER_START = re.compile(rf"(?:^[ \t\d]*+|(?<=;)[ \t]*+){_COMMENTS}(?=[(\s]++[^(),;]*+,)(?=\()", re.M)
-_HEADER = re.compile(r"^[ \t]*+(?:[0-9]++[ \t]++)??([0-9]{1,9})[ \t]*+(?:[*#/\[].*+)?$", re.M)
+# PAML's header: the number of tips and of trees before any note, or the number of trees alone.
+_HEADER = re.compile(
+    r"^[ \t]*+(?:[0-9]++[ \t]++(?=[0-9])|(?=[0-9]++[ \t]*+(?:[*#/\[]|$)))([0-9]{1,9})(?![0-9]).*+$", re.M
+)
 _END_OF_TREES = re.compile(r"\n[ \t]*+/")
 
 
