@@ -14,6 +14,8 @@ from jaxbeb.codon.each_branch import fit_each_branch
 from jaxbeb.codon.fitting import Fitter
 from jaxbeb.codon.gene import Gene
 from jaxbeb.codon.optimum import Lift, Optimum, no_lift
+from jaxbeb.codon.substitution import rate_parts
+from jaxbeb.codon.underflow import contradictions
 from jaxbeb.config.request import FitRequest
 from jaxbeb.config.selection import Selection
 from jaxbeb.data.alignment import UNKNOWN_CELL
@@ -23,6 +25,8 @@ from jaxbeb.results.records import BranchTests, ModelFit, RatioTest
 from jaxbeb.runtime.threads import concurrently, in_background
 
 Progress = Callable[[str, float], None]  # what is being done, and the share of the work that is finished
+
+_SHORTEST_LENGTH = 1e-90  # on a shorter branch, the probability of three changes is below the smallest double
 
 
 class Findings(NamedTuple):
@@ -102,19 +106,34 @@ def _prepare_the_rest(fitter: Fitter, models: Sequence[CodonModel], se: str) -> 
 
 
 def require_possible(optimum: Optimum, request: FitRequest) -> None:
+    """Refuse a fit in which some site has probability zero, naming the site and the cause."""
     if np.isfinite(optimum.lnL):
         return
     gene, model = optimum.objective.likelihood.gene, optimum.objective.model
-    by_site = optimum.by_pattern[gene.patterns.of_site]
-    place = f"{request.alignment}: codon {gene.alignment.columns[np.argmin(by_site)]} has probability zero"
-    if 0 in model.fixed.values():
-        raise InputError(f"{place} under {model.name} with a parameter fixed at 0.", "Fix it above 0.")
-    if request.branch_lengths in ("fixed", "proportional") and not gene.tree.lengths.all():
+    site = np.argmin(optimum.by_pattern[gene.patterns.of_site])
+    place = f"{request.alignment}: codon {gene.alignment.columns[site]} has probability zero"
+    if request.branch_lengths in ("fixed", "proportional"):
+        lengths = gene.tree.lengths
+        if (joined := np.flatnonzero(contradictions(gene, lengths, gene.alignment.cells[:, [site]]))).size:
+            raise InputError(
+                f"{place}: sequences that differ there are joined by branches of length 0 in the tree, "
+                f"among them {gene.alignment.names[joined[0]]!r}.",
+                "Give those branches a length, or let the lengths be estimated.",
+            )
+        if (shortest := lengths[lengths > 0].min(initial=np.inf)) < _SHORTEST_LENGTH:
+            raise InputError(
+                f"{place}: the tree has a branch of length {shortest:g}, too short for its changes to be computed.",
+                "Give lengths in substitutions per codon, or let them be estimated.",
+            )
+    if at_zero := [name for name, value in model.fixed.items() if value == 0]:
+        raise InputError(f"{place} under {model.name} with {' and '.join(at_zero)} fixed at 0.", "Fix it above 0.")
+    frequencies = rate_parts(gene.substitution, gene.substitution.start, np)[2]
+    if not frequencies[gene.alignment.code.sense].all():
         raise InputError(
-            f"{place}: sequences that differ there are joined by branches of length 0 in the tree.",
-            "Give those branches a length, or let the lengths be estimated.",
+            f"{place}: under {request.codon_freq}, every path between its codons passes through one of frequency zero.",
+            "Use the codon frequencies F1x4 or Fequal.",
         )
     raise InputError(
-        f"{place}: under {request.codon_freq}, every path between its codons passes through one of frequency zero.",
-        "Use the codon frequencies F1x4 or Fequal.",
+        f"{place} under {model.name}: its changes are too unlikely to be computed.",
+        "Check for fixed parameters or branch lengths that are nearly 0.",
     )

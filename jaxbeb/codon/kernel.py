@@ -5,8 +5,9 @@ Every model calls the same programs. A class is one flat vector: its omegas and 
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import jax
@@ -15,9 +16,10 @@ import numpy as np
 
 from jaxbeb.codon.gene import Gene
 from jaxbeb.codon.substitution import Substitution, generators
-from jaxbeb.codon.workspaces import pool_of
+from jaxbeb.codon.underflow import may_have_underflowed
+from jaxbeb.codon.workspaces import Shapes, pool_of
 from jaxbeb.data.arrays import Floats, Integers
-from jaxbeb.engine import pruning
+from jaxbeb.engine import pruning, wide_pruning
 from jaxbeb.engine.plan import Plan
 from jaxbeb.engine.pruning import Chain, Workspace
 from jaxbeb.runtime.devices import to_device
@@ -50,15 +52,20 @@ def chain_of(point: jax.Array, constants: Constants) -> Chain:
     return Chain(*generators(constants.substitution, rates, omegas, means), lengths)
 
 
-def _forward(constants: Constants, point: jax.Array, workspace: Workspace) -> Any:
-    return pruning.forward(chain_of(point, constants), constants.plan, workspace)
+def _forward(passes: ModuleType, constants: Constants, point: jax.Array, workspace: Workspace) -> Any:
+    return passes.forward(chain_of(point, constants), constants.plan, workspace)
 
 
 def _backward(
-    constants: Constants, point: jax.Array, workspace: Workspace, weights: jax.Array, spare: jax.Array
+    passes: ModuleType,
+    constants: Constants,
+    point: jax.Array,
+    workspace: Workspace,
+    weights: jax.Array,
+    spare: jax.Array,
 ) -> Any:
     chain, pull_back = jax.vjp(partial(chain_of, constants=constants), point)
-    gradient, spare = pruning.backward(chain, constants.plan, workspace, weights, spare)
+    gradient, spare = passes.backward(chain, constants.plan, workspace, weights, spare)
     return pull_back(gradient)[0], spare
 
 
@@ -79,8 +86,22 @@ def _lifted(function: Callable[..., Any]) -> Callable[..., Any]:
     return by_lane
 
 
-_FORWARD = Program(_lifted(_forward), "forward", donate=(2,))
-_BACKWARD = Program(_lifted(_backward), "backward", donate=(4,))
+class _Programs(NamedTuple):
+    forward: Program
+    backward: Program
+    workspace_shapes: Callable[[Plan], Shapes]
+
+
+def _programs(passes: ModuleType) -> _Programs:
+    return _Programs(
+        Program(_lifted(partial(_forward, passes)), f"{passes.__name__}.forward", donate=(2,)),
+        Program(_lifted(partial(_backward, passes)), f"{passes.__name__}.backward", donate=(4,)),
+        passes.workspace_shapes,
+    )
+
+
+_FAST = _programs(pruning)
+_WIDE = _programs(wide_pruning)
 
 Workspaces = tuple[Workspace, ...]  # one for each order
 
@@ -89,9 +110,13 @@ class Kernel:
     """The programs bound to one chunk of a gene's patterns.
 
     Arrays here are [orders, classes, ...]. Order 0 holds values; order 1, if present, their directional derivatives.
+    An evaluation that may have underflowed is repeated with the slower programs that cannot.
     """
 
-    def __init__(self, gene: Gene, labels: Integers, patterns: slice, plan: Plan, lanes: int) -> None:
+    def __init__(
+        self, gene: Gene, labels: Integers, patterns: slice, plan: Plan, lanes: int, programs: _Programs = _FAST
+    ) -> None:
+        self._gene, self._labels, self._programs = gene, labels, programs
         self.patterns, self._lanes = patterns, lanes
         self._n_patterns = len(gene.patterns.counts[patterns])
         self._pattern_capacity = plan.pattern_capacity
@@ -100,24 +125,38 @@ class Kernel:
         self._constants = to_device(Constants(plan, gene.substitution))
         resuming = self._constants.plan._replace(resume=to_device(np.int32(1)))
         self._resuming = self._constants._replace(plan=resuming) if labels.any() else None
-        self._pool = pool_of(tuple((lanes, *shape) for shape in pruning.workspace_shapes(plan)))
+        self._pool = pool_of(tuple((lanes, *shape) for shape in programs.workspace_shapes(plan)))
         self.has_room_to_spare = self._pool.is_roomy
         own_label = np.arange(2 * plan.label_capacity) % plan.label_capacity
         self._of_background = np.flatnonzero(
             np.concatenate([own_label, np.zeros(len(gene.substitution.start)), labels]) == 0
         )
 
+    @cached_property
+    def _wide(self) -> "Kernel":
+        plan = jax.device_get(self._constants.plan)
+        return Kernel(self._gene, self._labels, self.patterns, plan, self._lanes, _WIDE)
+
+    def _needs_wide(self, points: Floats, log_likelihoods: Floats) -> bool:
+        lengths = points[0, :, -self._gene.tree.n_branches :]
+        return self._programs is _FAST and may_have_underflowed(self._gene, self.patterns, lengths, log_likelihoods[0])
+
     def prepare(self, orders: int) -> None:
         """Start loading or compiling the programs, so that they are ready when they are needed."""
         points, weights = (np.zeros((self._lanes, size)) for size in (self._point_size, self._pattern_capacity))
         for program, arguments in (
-            (_FORWARD, (points, self._pool.shapes)),
-            (_BACKWARD, (points, self._pool.shapes, weights, self._pool.shapes.store)),
+            (self._programs.forward, (points, self._pool.shapes)),
+            (self._programs.backward, (points, self._pool.shapes, weights, self._pool.shapes.store)),
         ):
             in_background(partial(program.prepare, self._constants, *((item,) * orders for item in arguments)))
 
     def log_likelihoods(self, points: Floats) -> Floats:
-        """Of each pattern under each class. Consecutive classes with the same background share the work on it."""
+        """Of each pattern under each class."""
+        found = self._own_log_likelihoods(points)
+        return self._wide.log_likelihoods(points) if self._needs_wide(points, found) else found
+
+    def _own_log_likelihoods(self, points: Floats) -> Floats:
+        """Consecutive classes with the same background share the work on it."""
         batches = self._in_lanes(points, self._point_size)
         backgrounds = [batch[..., self._of_background] for batch in batches]
         longest = -(-len(batches) // available_cores()) if self._resuming else 1
@@ -148,11 +187,14 @@ class Kernel:
                 parts, kept = zip(*side_by_side(self._forward, batches), strict=True)
                 log_likelihoods = np.concatenate(parts, 1)[:, :n_classes]
             else:
-                log_likelihoods, kept = self.log_likelihoods(points), ((),) * len(batches)
-            jobs = zip(batches, self._in_lanes(weigh(log_likelihoods), self._pattern_capacity), kept, strict=True)
-            return np.concatenate(side_by_side(lambda job: self._backward(*job, release), jobs), 1)[
-                :, :n_classes, :size
-            ]
+                log_likelihoods, kept = self._own_log_likelihoods(points), ((),) * len(batches)
+            if not self._needs_wide(points, log_likelihoods):
+                jobs = zip(batches, self._in_lanes(weigh(log_likelihoods), self._pattern_capacity), kept, strict=True)
+                gradients = side_by_side(lambda job: self._backward(*job, release), jobs)
+                return np.concatenate(gradients, 1)[:, :n_classes, :size]
+            for workspaces in kept:
+                self._pool.idle.extend(workspaces)
+        return self._wide.differentiate(points, weigh)
 
     def _backward(
         self, batch: Floats, weights: Floats, workspaces: Workspaces, release: Callable[[], None] | None
@@ -162,7 +204,7 @@ class Kernel:
         with self._pool.working(len(batch) * (1 if workspaces else 2)):
             if np.abs(weights).sum() > 1e-12:  # an empty class has no say
                 workspaces, spares = workspaces or self._forward(batch)[1], self._pool.borrow(len(batch))
-                found, stores = _BACKWARD(
+                found, stores = self._programs.backward(
                     self._constants, tuple(batch), workspaces, tuple(weights), tuple(spare.store for spare in spares)
                 )
                 gradients[:] = [np.asarray(part) for part in found]
@@ -174,7 +216,9 @@ class Kernel:
 
     def _forward(self, batch: Floats, resume_from: Workspaces = ()) -> tuple[Floats, Workspaces]:
         constants = self._resuming if resume_from else self._constants
-        log_likelihoods, workspaces = _FORWARD(constants, tuple(batch), resume_from or self._pool.borrow(len(batch)))
+        log_likelihoods, workspaces = self._programs.forward(
+            constants, tuple(batch), resume_from or self._pool.borrow(len(batch))
+        )
         return np.array([np.asarray(part)[:, : self._n_patterns] for part in log_likelihoods]), workspaces
 
     def _in_lanes(self, array: Floats, size: int) -> list[Floats]:

@@ -11,7 +11,7 @@ from jaxbeb.runtime.memory import GIB, memory_limit, require_memory
 from jaxbeb.runtime.threads import DRIVERS, available_cores
 
 BLOCK_BYTES = 8 * TILE * (STATES + 1)
-_PROGRAM_BYTES = 0.4 * GIB  # Python and JAX
+PROGRAM_BYTES = 0.4 * GIB  # Python and JAX
 _BYTES_PER_CELL = 24  # the alignment, its patterns, parsimony, and a plan in which no site repeats
 
 
@@ -39,8 +39,11 @@ def buffer_bytes() -> int:
 
 
 def require_room_for(alignment: Alignment, tree: Tree, models: Sequence[CodonModel], request: FitRequest) -> None:
-    savings = ["fewer sequences or codons"] + ["no standard errors"] * (request.se != "none")
-    savings += ["a smaller --grid-size"] * any(model.prior for model in models) * (request.grid_size > 10)
+    savings = ["fewer sequences or codons"]
+    if request.se != "none":
+        savings.append("no standard errors")
+    if request.grid_size > 10 and any(model.prior for model in models):
+        savings.append("a smaller --grid-size")
     require_memory(
         estimated_bytes(alignment.cells.shape, tree, models, request),
         f"{request.alignment}: fitting {len(alignment.names):,} sequences of {len(alignment.columns):,} codons",
@@ -61,7 +64,7 @@ def estimated_bytes(shape: tuple[int, ...], tree: Tree, models: Sequence[CodonMo
     grid_points = max((model.grid_points(request.grid_size) for model in with_beb), default=0)
     at_once = min(DRIVERS, available_cores(), len(models))  # models that are being summarised
     return (
-        _PROGRAM_BYTES
+        PROGRAM_BYTES
         + buffers
         + _BYTES_PER_CELL * n_cells * plans
         + 8 * n_sites * (surface_rows + at_once * (grid_rows + 4 * n_branches * by_scores))

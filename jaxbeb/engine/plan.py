@@ -97,7 +97,7 @@ def make_plan(
     by_label = np.argsort(labels, kind="stable")
     block_of_branch = first_matrix + np.argsort(by_label)
     # The last group of matrices overhangs, and a pass that resumes must find its tiles intact.
-    overhang = GROUP * width * bool(labels.any())
+    overhang = GROUP * width if labels.any() else 0
     tiles = _Tiles(first_block=first_matrix + len(labels) + overhang, identity=int(block_of_branch[-1]))
 
     arriving: dict[int, list[_Message]] = defaultdict(list)

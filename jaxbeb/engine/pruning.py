@@ -39,11 +39,11 @@ def workspace_shapes(plan: Plan) -> tuple[tuple[int, ...], ...]:
     return (blocks, TILE, STATES), (blocks * TILE,), (plan.label_capacity, transitions.TERMS, STATES, STATES)
 
 
-def _rows(store: jax.Array, rows: jax.Array) -> jax.Array:
+def rows_of(store: jax.Array, rows: jax.Array) -> jax.Array:
     return take(store.reshape(-1, STATES), rows)
 
 
-def _add_to_rows(store: jax.Array, rows: jax.Array, values: jax.Array) -> jax.Array:
+def add_to_rows(store: jax.Array, rows: jax.Array, values: jax.Array) -> jax.Array:
     return add_at(store.reshape(-1, STATES), rows, values).reshape(store.shape)
 
 
@@ -52,16 +52,28 @@ def _total(partial: jax.Array) -> jax.Array:
     return jnp.maximum(lax.stop_gradient(partial).sum(-1), TINY)
 
 
-def forward(chain: Chain, plan: Plan, workspace: Workspace) -> tuple[jax.Array, Workspace]:
-    """The log-likelihood of each pattern, padded; minus infinity where it is impossible."""
+def with_matrices(chain: Chain, plan: Plan, workspace: Workspace) -> tuple[jax.Array, jax.Array]:
+    """The store, with its ambiguity rows and every branch's matrix written; and the powers that made those."""
     series, squarings = transitions.expand(chain.generators, chain.lengths, plan)
     store = write(workspace.store, 0, plan.ambiguities.reshape(-1, TILE, STATES))
-    store, powers = transitions.fill_matrices(store, workspace.powers, series, squarings, plan)
+    return transitions.fill_matrices(store, workspace.powers, series, squarings, plan)
+
+
+def cleared(adjoint: jax.Array, plan: Plan) -> jax.Array:
+    """With zeros in every block that a reverse pass reads."""
+    zeros = jnp.zeros((GROUP * plan.width, TILE, STATES))
+    n_read = jnp.maximum(plan.n_blocks, plan.label_blocks[-1] + len(zeros))  # the last group of matrices overhangs
+    return repeat(-(-n_read // len(zeros)), lambda i, array: write(array, i * len(zeros), zeros), adjoint)
+
+
+def forward(chain: Chain, plan: Plan, workspace: Workspace) -> tuple[jax.Array, Workspace]:
+    """The log-likelihood of each pattern, padded; minus infinity where it is impossible."""
+    store, powers = with_matrices(chain, plan, workspace)
 
     def send_up(step: jax.Array, state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         store, log_scales = state
         left, right = at(plan.sources, step)
-        partial = _rows(store, left) * _rows(store, right)
+        partial = rows_of(store, left) * rows_of(store, right)
         total = _total(partial)
         message = partial @ take(store, at(plan.matrix, step)) / total[..., None]
         log_scale = take(log_scales, left) + take(log_scales, right) + jnp.log(total)
@@ -73,7 +85,7 @@ def forward(chain: Chain, plan: Plan, workspace: Workspace) -> tuple[jax.Array, 
 
     def meet_at_root(step: jax.Array, log_likelihoods: jax.Array) -> jax.Array:
         rows = at(plan.root_sources, step)
-        likelihood = _rows(store, rows[0]) * _rows(store, rows[1]) * _rows(store, rows[2]) @ chain.frequencies
+        likelihood = rows_of(store, rows[0]) * rows_of(store, rows[1]) * rows_of(store, rows[2]) @ chain.frequencies
         logs = jnp.log(jnp.maximum(likelihood, TINY)) + take(log_scales, rows).sum(0)
         return write(log_likelihoods, step, jnp.where(likelihood > TINY, logs, -jnp.inf)[None])
 
@@ -86,32 +98,36 @@ def backward(
 ) -> tuple[Chain, jax.Array]:
     """The gradient of the weighted sum of the log-likelihoods. `adjoint` is a spare store, handed back."""
     store, weights = workspace.store, pattern_weights.reshape(plan.root_sources[:, 0].shape)
-    zeros = jnp.zeros((GROUP * plan.width, TILE, STATES))
-    n_read = jnp.maximum(plan.n_blocks, plan.label_blocks[-1] + len(zeros))  # the last group of matrices overhangs
-    adjoint = repeat(-(-n_read // len(zeros)), lambda i, array: write(array, i * len(zeros), zeros), adjoint)
 
     def leave_root(step: jax.Array, state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         adjoint, by_frequency = state
         rows = at(plan.root_sources, step)
-        a, b, c = (_rows(store, rows[side]) for side in range(3))
+        a, b, c = (rows_of(store, rows[side]) for side in range(3))
         likelihood = jnp.maximum(a * b * c @ chain.frequencies, TINY)
         unit = lax.stop_gradient(1 / likelihood)  # a quotient's derivative squares the divisor, which could underflow
         share = (at(weights, step) * unit / (likelihood * unit))[..., None]
         by_row = jnp.stack([b * c, a * c, a * b]) * (share * chain.frequencies)
-        return _add_to_rows(adjoint, rows, by_row), by_frequency + (share * (a * b * c)).sum((0, 1))
+        return add_to_rows(adjoint, rows, by_row), by_frequency + (share * (a * b * c)).sum((0, 1))
 
-    adjoint, by_frequency = repeat(plan.n_root_steps, leave_root, (adjoint, jnp.zeros(STATES)))
+    adjoint, by_frequency = repeat(plan.n_root_steps, leave_root, (cleared(adjoint, plan), jnp.zeros(STATES)))
 
     def send_down(step: jax.Array, adjoint: jax.Array) -> jax.Array:
         rows, matrix = at(plan.sources, step), at(plan.matrix, step)
-        left, right = _rows(store, rows[0]), _rows(store, rows[1])
+        left, right = rows_of(store, rows[0]), rows_of(store, rows[1])
         partial = left * right
         above = read(adjoint, at(plan.target, step), plan.width) / _total(partial)[..., None]
         below = above @ take(store, matrix).mT
-        adjoint = _add_to_rows(adjoint, rows, jnp.stack([below * right, below * left]))
+        adjoint = add_to_rows(adjoint, rows, jnp.stack([below * right, below * left]))
         return add_at(adjoint, matrix, partial.mT @ above)
 
     adjoint = repeat_backwards(plan.n_steps, send_down, adjoint)
+    return chain_gradient(chain, plan, workspace, adjoint, by_frequency), adjoint
+
+
+def chain_gradient(
+    chain: Chain, plan: Plan, workspace: Workspace, adjoint: jax.Array, by_frequency: jax.Array
+) -> Chain:
+    """The gradient in the chain, given that in the matrices, which `adjoint` holds."""
     series, pull_back, squarings = jax.vjp(
         lambda generators, lengths: transitions.expand(generators, lengths, plan),
         chain.generators,
@@ -121,4 +137,4 @@ def backward(
     by_generator, by_length = pull_back(
         transitions.pull_back_matrices(adjoint, workspace.powers, series, squarings, plan)
     )
-    return Chain(by_generator, by_frequency, by_length), adjoint
+    return Chain(by_generator, by_frequency, by_length)
