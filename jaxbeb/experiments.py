@@ -2,7 +2,7 @@
 
 import glob
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cache, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, overload
@@ -17,7 +17,15 @@ from jaxbeb.api.study import check_study, run_study
 from jaxbeb.config.base import Request
 from jaxbeb.config.dated_simulation import EvidenceStudyRequest, SimulateDatedRequest
 from jaxbeb.config.evidence import EvidenceRequest
-from jaxbeb.config.experiment import Document, Experiment, override, plan_experiment, with_input_paths
+from jaxbeb.config.experiment import (
+    MAX_PROBLEMS,
+    RESUMABLE,
+    Document,
+    Experiment,
+    override,
+    plan_experiment,
+    with_input_paths,
+)
 from jaxbeb.config.request import FitRequest
 from jaxbeb.config.scan import ScanRequest
 from jaxbeb.config.simulation import SimulateRequest, StudyRequest
@@ -39,7 +47,6 @@ _STEPS: dict[type[Request], tuple[Callable[..., object], Callable[..., AnyResult
     SimulateDatedRequest: (check_dated_simulation, run_dated_simulation),
     EvidenceStudyRequest: (check_evidence_study, run_evidence_study),
 }
-_RESUMABLE = StudyRequest, ScanRequest, EvidenceRequest, EvidenceStudyRequest
 
 
 @overload
@@ -65,7 +72,7 @@ def read_experiment(path: Path, overrides: Mapping[str, Any], default_out: Path 
             document.complain((key,), "should be the name of one folder.")
     beside = {key: path.parent / _at_home(str(value)) for key, value in written.items() if value is not None}
     data = Path(given.pop("data")) if "data" in given else beside.get("data")
-    document.settings = with_input_paths(document.settings, partial(_located, document, data))
+    document.settings = with_input_paths(document.settings, cache(partial(_located, document, data)))
     document.settings["out"] = beside.get("out", default_out)
     for key, value in with_input_paths(given, absolute).items():
         override(document, key, value)
@@ -79,7 +86,7 @@ def _at_home(name: str) -> Path:
 def _located(document: Document, data: Path | None, name: str) -> Path:
     """Beside the config file or else, given a data folder, in it or up to two folders below it."""
     path = document.path.absolute().parent / _at_home(name)
-    if not data or path.exists() or Path(name).is_absolute():
+    if not data or len(document.problems) >= MAX_PROBLEMS or path.exists() or Path(name).is_absolute():
         return path
     for depth in range(3):
         found = sorted(data.absolute().glob("*/" * depth + glob.escape(name)))
@@ -125,7 +132,7 @@ def _within(progress: Progress, index: int, count: int, stage: str, share: float
 def _resumes(experiment: Experiment) -> bool:
     """Whether the folder holds a sweep of these same resumable analyses, which are checked one by one."""
     out = experiment.output.out
-    if not (out and (out / RESULTS_FILE).is_file() and isinstance(experiment.runs[0].request, _RESUMABLE)):
+    if not (out and (out / RESULTS_FILE).is_file() and isinstance(experiment.runs[0].request, RESUMABLE)):
         return False
     stored = load_results(out)
     return isinstance(stored, SweepResults) and {one.folder for one in stored.runs} <= {

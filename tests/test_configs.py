@@ -153,6 +153,15 @@ BOMB = "a0: &a0 [x, x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 9}]\n" f
         ("analysis: fit\nalignment: x\nsweep: {fix: [{}], a: {b: {fix.kappa: 2}}}", "which another axis sets too"),
         (BOMB, "too large"),
         ("a: &a [*a]", "too large"),
+        pytest.param(f"a: &a {'x' * 10_000}\nb: [{'*a,' * 300}]", "too large", id="aliased text"),
+        pytest.param(f"a: &a {'x' * 10_000}\nb: [{'{*a : 1},' * 300}]", "too large", id="aliased key"),
+        pytest.param("a: " + "[b," * 1000, "too deeply", id="nested lists"),
+        pytest.param(
+            f"analysis: fit\nsweep: {{a: {{b: {dict.fromkeys(range(101), 1)}}}}}", "100 settings", id="wide sweep"
+        ),
+        pytest.param(
+            f"analysis: fit\ntree: {'x' * 40_000}\nsweep: {{seed: {list(range(1000))}}}", "too large", id="long sweep"
+        ),
         ("a: " + "[" * 100_000, "too deeply"),
     ],
 )

@@ -27,8 +27,14 @@ ANALYSES: dict[str, type[Request]] = {
     "simulate_dated": SimulateDatedRequest,
     "evidence_study": EvidenceStudyRequest,
 }
+RESUMABLE = StudyRequest, ScanRequest, EvidenceRequest, EvidenceStudyRequest
 INPUT_KEYS = ("alignment", "tree", "site_map", "from_fit", "folder", "dates")
 MAX_RUNS = 1000
+MAX_DEPTH = 20  # of settings within settings
+MAX_PROBLEMS = 50  # that are reported
+# Every case of a sweep is checked before any runs, so these bound the wait.
+MAX_SWEPT_SETTINGS = 100
+MAX_SWEPT_CHARACTERS = 2**25
 
 
 @dataclass
@@ -49,7 +55,7 @@ class Document:
 
     def set(self, dotted: str, value: Any, line: int | None = None) -> None:
         """As in "fit.priors.omega_s"."""
-        *parents, last = path = tuple(dotted.split("."))
+        *parents, last = path = tuple(dotted.split(".", MAX_DEPTH))
         holder = self.settings
         for key in parents:
             holder[key] = (
@@ -99,9 +105,11 @@ def plan_experiment(document: Document) -> Experiment:
         document.complain(("analysis",), written + did_you_mean(analysis, list(ANALYSES)))
         raise InputError("\n".join(document.problems))
     shared = {key: value for key, value in whole.items() if key not in ("analysis", "sweep")}
-    axes, runs = _axes(document), []
+    axes = _axes(document, len(repr(shared)))
+    lines = {path: line for path, line in document.lines.items() if path[0] != "sweep"}
+    runs = []
     for number, choices in enumerate(product(*axes.values()), start=1):
-        own = Document(document.path, copy.copy(shared), document.lines)
+        own = Document(document.path, copy.copy(shared), lines)
         for _, changes, line in choices:
             for key, value in changes.items():
                 own.set(key, value, line)
@@ -109,12 +117,14 @@ def plan_experiment(document: Document) -> Experiment:
             request = ANALYSES[analysis].checked(own.settings, own.place)
         except InputError as error:
             document.problems += error.message.split("\n")
+            if len(set(document.problems)) >= MAX_PROBLEMS:
+                break
             continue
         case = {axis: name for axis, (name, _, _) in zip(axes, choices, strict=True)}
         words = re.findall(r"[A-Za-z0-9]+(?:\.[0-9]+)?", " ".join(case.values()))
         runs.append(Run(case, "-".join([f"{number:02d}", *words])[:60].rstrip(".-"), request))
     if document.problems:
-        raise InputError("\n".join(list(dict.fromkeys(document.problems))[:50]))
+        raise InputError("\n".join(list(dict.fromkeys(document.problems))[:MAX_PROBLEMS]))
     output = DeviceRequest.checked({key: value for key, value in whole.items() if key in DeviceRequest.model_fields})
     sweep = {key: value for key, value in whole.items() if key not in DeviceRequest.model_fields}
     return Experiment(runs, output, sweep if axes else None)
@@ -123,7 +133,8 @@ def plan_experiment(document: Document) -> Experiment:
 Choice = tuple[str, dict[str, Any], int | None]  # its name, the settings that it changes, and its line
 
 
-def _axes(document: Document) -> dict[str, list[Choice]]:
+def _axes(document: Document, n_shared_characters: int) -> dict[str, list[Choice]]:
+    """The choices on each axis of the sweep, less those that are complained of."""
     sweep = document.settings.get("sweep") or {}
     if not isinstance(sweep, dict):
         document.complain(("sweep",), "should be lines of `setting: [values]`.")
@@ -140,6 +151,9 @@ def _axes(document: Document) -> dict[str, list[Choice]]:
             document.complain(path, "should be a list of values, or named cases that each hold settings.")
             continue
         keys = {key for _, changes, _ in choices for key in changes}
+        if len(keys | swept) > MAX_SWEPT_SETTINGS:
+            document.complain(("sweep",), f"changes more than {MAX_SWEPT_SETTINGS} settings.")
+            return {}
         if fixed := keys & {"analysis", "data", *DeviceRequest.model_fields}:
             document.complain(path, f"{min(fixed)} cannot be swept.")
         elif sum(not changes for _, changes, _ in choices) > 1:
@@ -150,6 +164,12 @@ def _axes(document: Document) -> dict[str, list[Choice]]:
             axes[axis], swept = choices, swept | keys
     if (count := math.prod(map(len, axes.values()))) > MAX_RUNS:
         document.complain(("sweep",), f"has {count:,} cases, past the limit of {MAX_RUNS:,}.")
+        return {}
+    n_characters = count * n_shared_characters
+    n_characters += sum(len(repr(choices)) * count // len(choices) for choices in axes.values())
+    if count > 1 and n_characters > MAX_SWEPT_CHARACTERS:
+        problem = f"is too large: its cases hold {n_characters:,} characters in all. Keep trees in files of their own."
+        document.complain(("sweep",), problem)
         return {}
     return axes
 

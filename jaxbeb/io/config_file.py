@@ -1,23 +1,24 @@
 """Read and write config files in YAML."""
 
 import io
-import re
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
+from ruamel.yaml.composer import Composer
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from jaxbeb.config.base import KeyPath, config_heading
-from jaxbeb.config.experiment import Document
+from jaxbeb.config.experiment import MAX_DEPTH, Document
 from jaxbeb.io.text import Source
 
+# As written, and with every alias expanded.
 MAX_CHARACTERS = 2**21
-MAX_VALUES = 100_000  # with every alias expanded
-MAX_DEPTH = 20
+MAX_VALUES = 100_000
 
 
 def read_config(source: Source) -> Document:
@@ -37,12 +38,10 @@ def read_value(text: str, origin: str) -> Any:
 def _read(source: Source, document: Document) -> Any:
     if len(source.text) > MAX_CHARACTERS:
         raise source.error(f"has more than {MAX_CHARACTERS:,} characters.", "Keep data in files of their own.")
-    if nested := re.search(rf"(?:[\[{{]\s*+|[-?]\s++){{{MAX_DEPTH}}}", source.text):  # the parser is slow on these
-        raise source.error("is nested too deeply.", "Write the settings out.", source.line_at(nested.start()))
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Composer = partial(_BoundedComposer, source)  # type: ignore[assignment]  # it is only called
     try:
-        root = YAML(typ="safe", pure=True).compose(source.text)
-    except RecursionError:
-        raise source.error("is nested too deeply.", "Write the settings out.") from None
+        root = yaml.compose(source.text)
     except (YAMLError, AssertionError) as error:  # an unknown %YAML version fails an assertion
         mark = getattr(error, "problem_mark", None)
         problem = " ".join(filter(None, (getattr(error, key, None) for key in ("context", "problem", "reason"))))
@@ -54,15 +53,40 @@ def _read(source: Source, document: Document) -> Any:
     return None if root is None else _Converter(source, document).convert(root, ())
 
 
+class _BoundedComposer(Composer):
+    """Stops at the limits, since the parser would take a minute over a whole file of brackets or short values."""
+
+    def __init__(self, source: Source, loader: Any) -> None:
+        super().__init__(loader)
+        self.warn_double_anchors = False  # YAML allows them
+        self._source, self._n_values, self._depth = source, 0, 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        is_key = isinstance(parent, MappingNode) and index is None
+        if not is_key:
+            self._n_values += 1
+        line = self.parser.peek_event().start_mark.line + 1
+        if self._depth > MAX_DEPTH:
+            raise self._source.error("is nested too deeply.", "Write the settings out.", line)
+        if self._n_values > MAX_VALUES:
+            raise self._source.error(f"has more than {MAX_VALUES:,} values.", "Keep data in files of their own.", line)
+        self._depth += 1
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        return node
+
+
 class _Converter:
     """Plain data from YAML's nodes. Unlike a loader, it notes each key's line and goes on after a duplicate."""
 
     def __init__(self, source: Source, document: Document) -> None:
-        self._source, self._document, self._count = source, document, 0
+        self._source, self._document = source, document
+        self._n_values = self._n_characters = 0
 
     def convert(self, node: Node, path: KeyPath, depth: int = 0) -> Any:
-        self._count += 1
-        if self._count > MAX_VALUES or depth > MAX_DEPTH:
+        self._n_values += 1
+        self._n_characters += _own_characters(node)
+        if self._n_values > MAX_VALUES or self._n_characters > MAX_CHARACTERS or depth > MAX_DEPTH:
             raise self._source.error(
                 "is too large or too deeply nested, once its aliases are expanded.",
                 "Write the settings out.",
@@ -86,6 +110,13 @@ class _Converter:
                 self._document.complain((*path, name), f"is also set on line {earlier}; keep one.")
             own[name] = self.convert(value, (*path, name), depth + 1)
         return merged | own
+
+
+def _own_characters(node: Node) -> int:
+    """Those of a scalar, or of a mapping's keys."""
+    if isinstance(node, MappingNode):
+        return sum(len(key.value) for key, _ in node.value)
+    return len(node.value) if isinstance(node, ScalarNode) else 0
 
 
 def _scalar(node: ScalarNode) -> Any:
