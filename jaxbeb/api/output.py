@@ -27,6 +27,7 @@ from jaxbeb.results.storage import (
     to_json,
     write_whole,
 )
+from jaxbeb.runtime.memory import require_address_space
 
 Progress = Callable[[str, float], None]  # what is being done, and the share of the work that is finished
 
@@ -38,6 +39,7 @@ def silent(stage: str, share: float) -> None:
 @contextmanager
 def engine(device: str, gpu_suits: bool = False) -> Iterator[None]:
     """Load JAX, and compute on the device that was asked for or, under "auto", that suits the job."""
+    require_address_space()
     from threadpoolctl import threadpool_limits
 
     from jaxbeb.runtime.devices import on_device

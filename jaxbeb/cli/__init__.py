@@ -29,6 +29,8 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except InputError as error:
             raise _BadInput(f"{error.message}\n{error.hint}".strip()) from None
+        except MemoryError:
+            raise click.ClickException("Memory ran out. Ask for more, or set JAXBEB_MEMORY to what there is.") from None
         except BrokenPipeError:
             raise
         except OSError as error:  # a full disk, say

@@ -7,6 +7,7 @@ import click
 
 from jaxbeb.cli.progress import progress_bar
 from jaxbeb.errors import InputError
+from jaxbeb.runtime.variables import check_variables
 
 Command = Callable[..., None]
 
@@ -41,9 +42,30 @@ def assignments(option: str, given: tuple[str, ...]) -> dict[str, str]:
 
 
 def run_and_print(analysis: Callable[..., Any], request: Any, out: Any, json_only: bool) -> None:
+    """`request` is one analysis's, or an experiment."""
     from jaxbeb.api.output import silent
     from jaxbeb.report.summary import summary
 
-    with progress_bar() as progress:
-        results = analysis(request, progress or silent)
-    click.echo(f"{summary(results)}\nThe full results are in {out}" + "; open report.html there" * (not json_only))
+    check_variables()
+    try:
+        with progress_bar() as progress:
+            results = analysis(request, progress or silent)
+    except KeyboardInterrupt:
+        click.echo(f"\n{_after_stopping(request)}", err=True)
+        raise click.exceptions.Exit(1) from None
+    where = f"The full results are in {out}"
+    if not json_only:
+        where += "; open report.html there"
+    click.echo(f"{summary(results)}\n{where}")
+
+
+def _after_stopping(request: Any) -> str:
+    from jaxbeb.config.experiment import RESUMABLE, Experiment
+
+    if isinstance(request, Experiment):
+        request = request.runs[0].request
+    if not isinstance(request, RESUMABLE):
+        return "Stopped."
+    if request.overwrite:
+        return "Stopped. The same command resumes, if --overwrite is left out."
+    return "Stopped. The same command resumes."

@@ -14,7 +14,9 @@ _SUFFIX = ".program"
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("JAXBEB_CACHE_DIR") or platformdirs.user_cache_dir("jaxbeb"))
+    named = os.environ.get("JAXBEB_CACHE_DIR") or platformdirs.user_cache_dir("jaxbeb")
+    # A Dockerfile or a quoted value leaves ~ as it is. Path.expanduser would raise for a user without a home.
+    return Path(os.path.expanduser(named))  # noqa: PTH111
 
 
 @cache

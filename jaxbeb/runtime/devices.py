@@ -11,9 +11,13 @@ import jax
 import jaxlib.version
 
 from jaxbeb.errors import InputError
+from jaxbeb.runtime.memory import require_address_space
 from jaxbeb.runtime.process import is_claimed
+from jaxbeb.runtime.threads import available_cores, permitted_cores
 
 if is_claimed():
+    # XLA would size its thread pool to the machine, which costs a worker 70% more CPU time and gains nothing.
+    os.environ["PJRT_NPROC"] = str(min(available_cores(), permitted_cores()))
     # Our own threads run the programs; handing each to one more thread only adds latency.
     jax.config.update("jax_cpu_enable_async_dispatch", False)
     if "cpu" not in (platforms := os.environ.get("JAX_PLATFORMS") or "cpu"):  # some programs always run there
@@ -38,6 +42,7 @@ def cpu() -> Any:
 
 
 def _devices(platform: str | None = None) -> list[Any]:
+    require_address_space()
     try:
         return list(jax.devices(platform))
     except (RuntimeError, AssertionError) as error:  # the second is how JAX says that it has no backend at all

@@ -30,7 +30,7 @@ def _call(function: Callable[..., Any], arguments: tuple[Any, ...], **attributes
 
 
 def cpu_kernel(function: Callable[..., Any], name: str) -> Program:
-    """It runs on the CPU even where there is a GPU."""
+    """It runs on the CPU even where there is a GPU; and operation by operation, if XLA cannot make the kernel."""
 
     def kernel(*arguments: Any) -> Any:
         token = _is_tracing_kernel.set(True)
@@ -39,7 +39,7 @@ def cpu_kernel(function: Callable[..., Any], name: str) -> Program:
         finally:
             _is_tracing_kernel.reset(token)
 
-    return Program(kernel, name, cpu_options=_OPTIONS)
+    return Program(kernel, name, cpu_options=_OPTIONS, plain=function)
 
 
 def computed_once(function: Callable[..., Any]) -> Callable[..., Any]:

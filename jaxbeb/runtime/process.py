@@ -5,9 +5,10 @@ import os
 import sys
 from typing import NoReturn
 
-from jaxbeb.runtime.threads import CORES_VARIABLE
+from jaxbeb.runtime.allocator import address_space_limit, share_one_arena
 
 _is_claimed = False
+_has_had_workers = False
 
 
 def is_claimed() -> bool:
@@ -22,16 +23,21 @@ def claim_process() -> None:
     # A thread that returns from a program would wait 5 ms, longer than the program took, for one that runs Python.
     sys.setswitchinterval(1e-4)
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # a GPU may be shared
-    if os.environ.get(CORES_VARIABLE) == "1":
-        # XLA would size its thread pool to the machine, which costs a worker 70% more CPU time and gains nothing.
-        os.environ["PJRT_NPROC"] = "1"
+    if address_space_limit():
+        share_one_arena()
     # Importing JAX makes many objects and no garbage.
     gc.set_threshold(200_000, 20, 100)
 
 
+def note_workers() -> None:
+    """Workers that are cut short leave semaphores, which only an orderly exit frees."""
+    global _has_had_workers
+    _has_had_workers = True
+
+
 def leave_process(status: int) -> NoReturn:
     """Exit at once: all files are closed, and an orderly exit would wait for JAX and for any compilation."""
-    if status and "loky" in sys.modules:  # workers that were cut short leave semaphores for an orderly exit to free
+    if status and _has_had_workers:
         sys.exit(status)
     for stream in (sys.stdout, sys.stderr):
         try:

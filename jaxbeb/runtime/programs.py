@@ -11,22 +11,30 @@ import pickle
 import threading
 import zlib
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 from jax.experimental import serialize_executable
 
 from jaxbeb.runtime import cache as disk
+from jaxbeb.runtime.allocator import address_space_limit
 from jaxbeb.runtime.devices import cpu, current_device, engine_versions
+from jaxbeb.runtime.slowdown import report_slowdown
 
 # Our threads already fill the cores, so an operation that XLA splits among them again only adds waiting.
 _CPU_OPTIONS: dict[str, Any] = {
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
     "xla_cpu_multi_thread_eigen": False,
 }
+_compiling = threading.Lock()  # each compilation takes hundreds of MiB, and XLA aborts if `ulimit` denies it any
+
+
+class _Executable(NamedTuple):
+    call: jax.stages.Compiled
+    slowdown: str  # why it is slower than it should be, if it is
 
 
 class Program:
@@ -38,11 +46,16 @@ class Program:
         name: str = "",
         donate: tuple[int, ...] = (),
         cpu_options: dict[str, Any] | None = None,
+        plain: Callable[..., Any] | None = None,
     ) -> None:
-        """With `cpu_options`, which are the compiler's, it is for the CPU whatever the job's device."""
+        """With `cpu_options`, which are the compiler's, it is for the CPU whatever the job's device.
+
+        `plain` gives the same results more slowly, and is compiled if `function` cannot be.
+        """
         self._cpu_options = cpu_options
         self._name = name or f"{function.__module__}.{function.__qualname__}"
         self._jitted = jax.jit(function, donate_argnums=donate, keep_unused=True)
+        self._plain = plain and jax.jit(plain, donate_argnums=donate, keep_unused=True)
         self._executables: dict[object, Callable[..., Any]] = {}
         self._locks: dict[object, threading.Lock] = {}
 
@@ -60,23 +73,61 @@ class Program:
                 if signature not in self._executables:
                     place = jax.device_put(0, device).sharding  # its class has no one name across our JAX versions
                     shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=place), arguments)
-                    key = hashlib.sha256(f"{_environment(device)} {self._name} {signature}".encode()).hexdigest()[:32]
-                    self._executables[signature] = _load(key, device) or self._compile(key, shapes, device)
+                    self._executables[signature] = self._load_or_compile(signature, shapes, device)
         return self._executables[signature]
 
-    def _compile(self, key: str, shapes: Any, device: Any) -> Callable[..., Any]:
-        options = _CPU_OPTIONS | (self._cpu_options or {}) if device.platform == "cpu" else None
-        compiled = self._jitted.lower(*shapes).compile(options)
-        with suppress(ValueError, NotImplementedError, jax.errors.JaxRuntimeError):  # a backend that cannot serialise
-            disk.save(key, zlib.compress(pickle.dumps(serialize_executable.serialize(compiled)), 1))
-        return compiled
+    def _load_or_compile(self, signature: object, shapes: Any, device: Any) -> Callable[..., Any]:
+        options = _CPU_OPTIONS | (self._cpu_options or {}) if device.platform == "cpu" else {}
+        key = hashlib.sha256(f"{_environment(device)} {self._name} {options} {signature}".encode()).hexdigest()[:32]
+        if not (executable := _load(key, device)):
+            with _compiling if address_space_limit() else nullcontext():
+                executable = self._compile(shapes, options)
+            _save(key, executable)
+        report_slowdown(executable.slowdown)
+        return executable.call
+
+    def _compile(self, shapes: Any, options: dict[str, Any]) -> _Executable:
+        """XLA's options are no stable interface, so one that this version refuses is left out."""
+        lowered = self._jitted.lower(*shapes)
+        try:
+            return _Executable(lowered.compile(options), "")
+        except jax.errors.JaxRuntimeError:
+            refused = [name for name, value in options.items() if not _is_accepted(name, value)]
+            if not refused and not self._plain:
+                raise
+        accepted = {name: value for name, value in options.items() if name not in refused}
+        version = f"JAX {jax.__version__}"
+        try:
+            return _Executable(lowered.compile(accepted), f"{version} refuses the compiler option {', '.join(refused)}")
+        except jax.errors.JaxRuntimeError:
+            if not self._plain:
+                raise
+        slowdown = f"{version} cannot compile {self._name} to one kernel"
+        return _Executable(self._plain.lower(*shapes).compile(accepted), slowdown)
 
 
-def _load(key: str, device: Any) -> Callable[..., Any] | None:
+@cache
+def _is_accepted(option: str, value: Any) -> bool:
+    """Tried on a program that does nothing, since the wording of XLA's refusal may change too."""
+    try:
+        jax.jit(lambda x: x).lower(jax.device_put(0, cpu())).compile({option: value})
+    except jax.errors.JaxRuntimeError:
+        return False
+    return True
+
+
+def _save(key: str, executable: _Executable) -> None:
+    with suppress(ValueError, NotImplementedError, jax.errors.JaxRuntimeError):  # a backend that cannot serialise
+        serialised = serialize_executable.serialize(executable.call)
+        disk.save(key, zlib.compress(pickle.dumps((*serialised, executable.slowdown)), 1))
+
+
+def _load(key: str, device: Any) -> _Executable | None:
     if content := disk.load(key):
         with suppress(zlib.error, jax.errors.JaxRuntimeError):  # zlib's checksum catches a damaged entry
-            code, inputs, outputs = pickle.loads(zlib.decompress(content))
-            return serialize_executable.deserialize_and_load(code, inputs, outputs, device.client, [device])
+            code, inputs, outputs, slowdown = pickle.loads(zlib.decompress(content))
+            call = serialize_executable.deserialize_and_load(code, inputs, outputs, device.client, [device])
+            return _Executable(call, slowdown)
     return None
 
 

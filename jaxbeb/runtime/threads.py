@@ -1,6 +1,5 @@
 """The threads on which compiled programs run side by side."""
 
-import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
@@ -8,21 +7,28 @@ from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import TypeVar
 
+from jaxbeb.runtime.variables import asked_cores
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-CORES_VARIABLE = "JAXBEB_CORES"
 POOL_NAME = "jaxbeb-worker"
 DRIVERS = 2  # functions that `concurrently` runs at a time
 
 _departures: ContextVar[tuple[threading.Event, ...]] = ContextVar("departures", default=())
 
 
+@cache
+def permitted_cores() -> int:
+    """The machine's cores or, if fewer, those of the process's affinity or of its container's CPU quota."""
+    from loky import cpu_count  # here, since `jaxbeb --help` should not wait for it
+
+    return int(cpu_count())
+
+
 def available_cores() -> int:
-    """The cores this process may use, which on a cluster is fewer than the node has."""
-    if (asked := os.environ.get(CORES_VARIABLE, "")).isdecimal() and int(asked):
-        return int(asked)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The cores that a job uses."""
+    return asked_cores() or permitted_cores()
 
 
 @cache

@@ -9,9 +9,12 @@ from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, wait
 from itertools import islice
 from typing import Any, Self, TypeVar
 
-from jaxbeb.runtime.memory import MEMORY_VARIABLE, memory_limit
-from jaxbeb.runtime.process import claim_process
-from jaxbeb.runtime.threads import CORES_VARIABLE, available_cores
+from jaxbeb.runtime.interrupts import starting_workers, uninterrupted
+from jaxbeb.runtime.memory import job_memory
+from jaxbeb.runtime.process import claim_process, note_workers
+from jaxbeb.runtime.slowdown import leave_report_to_driver, report_slowdown, slowdown
+from jaxbeb.runtime.threads import available_cores
+from jaxbeb.runtime.variables import CORES_VARIABLE, MEMORY_VARIABLE
 
 Result = TypeVar("Result")
 
@@ -22,7 +25,7 @@ class Workers:
     """Started on first use. They are loky's, which need no guard in the user's script and can be sent lambdas."""
 
     def __init__(self, bytes_each: float) -> None:
-        self.count = max(min(available_cores(), int(memory_limit() // (bytes_each + _COMPILER_BYTES)) - 1), 1)
+        self.count = max(min(available_cores(), int(job_memory() // (bytes_each + _COMPILER_BYTES)) - 1), 1)
         self._executor: Any = None
 
     def __enter__(self) -> Self:
@@ -30,7 +33,8 @@ class Workers:
 
     def __exit__(self, *_: object) -> None:
         if self._executor:
-            self._executor.shutdown(kill_workers=True)
+            with uninterrupted():
+                self._executor.shutdown(kill_workers=True)
             self._executor = None
 
     def map(self, function: Callable[[Any, int], Result], shared: Any, items: Iterable[int]) -> Iterator[Result]:
@@ -40,24 +44,34 @@ class Workers:
 
             share = {
                 CORES_VARIABLE: "1",
-                MEMORY_VARIABLE: str(memory_limit() // self.count),
+                MEMORY_VARIABLE: str(job_memory() // self.count),
                 "OPENBLAS_NUM_THREADS": "1",
             }
-            self._executor = ProcessPoolExecutor(self.count, initializer=_start, initargs=(os.getpid(),), env=share)
+            note_workers()
+            with uninterrupted():
+                self._executor = ProcessPoolExecutor(self.count, initializer=_start, initargs=(os.getpid(),), env=share)
         waiting, running = iter(items), set[Any]()
         try:
             while True:
                 room = 2 * self.count - len(running)
-                running |= {self._executor.submit(function, shared, item) for item in islice(waiting, room)}
+                with starting_workers():  # loky starts them when it is given work
+                    running |= {self._executor.submit(_call, function, shared, item) for item in islice(waiting, room)}
                 if not running:
                     return
                 done, running = wait(running, return_when=FIRST_COMPLETED)
-                yield from (future.result() for future in done)
+                for future in done:
+                    result, reason = future.result()
+                    report_slowdown(reason)
+                    yield result
         except BrokenExecutor as error:
             raise ChildProcessError(
                 f"A worker was ended, perhaps for lack of memory. Run again, with {CORES_VARIABLE} lower if need be; "
                 "a study resumes from its folder."
             ) from error
+
+
+def _call(function: Callable[[Any, int], Result], shared: Any, item: int) -> tuple[Result, str]:
+    return function(shared, item), slowdown()
 
 
 def _start(parent: int) -> None:
@@ -67,6 +81,7 @@ def _start(parent: int) -> None:
         os._exit(1)
 
     claim_process()
+    leave_report_to_driver()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent hears Ctrl-C too, and ends its workers
     if os.getppid() == parent:
         threading.Thread(target=leave_with_parent, daemon=True).start()

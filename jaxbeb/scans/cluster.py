@@ -1,5 +1,6 @@
 """Run genes on a Dask cluster: a local one, or the user's."""
 
+import asyncio
 import logging
 import os
 from collections.abc import Callable, Iterator
@@ -16,13 +17,17 @@ from distributed import Client, KilledWorker, LocalCluster, as_completed
 from jaxbeb._version import __version__
 from jaxbeb.config.scan import ScanRequest
 from jaxbeb.errors import InputError
-from jaxbeb.runtime.memory import GIB, MEMORY_VARIABLE, memory_limit
-from jaxbeb.runtime.threads import CORES_VARIABLE, available_cores
+from jaxbeb.runtime.interrupts import starting_workers, uninterrupted
+from jaxbeb.runtime.memory import GIB, job_memory, require_address_space
+from jaxbeb.runtime.slowdown import report_slowdown, slowdown
+from jaxbeb.runtime.threads import available_cores
+from jaxbeb.runtime.variables import CORES_VARIABLE, MEMORY_VARIABLE
 from jaxbeb.scans import genes
 from jaxbeb.scans.genes import Finished, GeneJob
 from jaxbeb.scans.worker import GPUS_VARIABLE, describe_worker
 
 _WORKER_BYTES = GIB
+_SECONDS_TO_STOP = 1.0  # a worker that is still fitting after this is killed
 _LOCAL_SETTINGS: dict[str, Any] = {
     "distributed.worker.profile.enabled": False,
     # Dask would have glibc hand memory back at once, and every pass of the kernel would then fault its pages in again.
@@ -44,24 +49,46 @@ def _gpus(device: str) -> list[str]:
 
 
 @contextmanager
+def _environment_kept() -> Iterator[None]:
+    """Dask passes thread counts and a hash seed to its workers by setting them in this process."""
+    before = dict(os.environ)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before.items() - os.environ.items())
+
+
+@contextmanager
 def connected(request: ScanRequest, n_genes: int) -> Iterator[Any]:
-    with ExitStack() as stack:
-        address = request.scheduler or stack.enter_context(_local_cluster(request, n_genes))
+    """A client of the user's scheduler, or of a local cluster that ends with the block."""
+    stack = ExitStack()
+    try:
+        stack.enter_context(_environment_kept())
+        address = request.scheduler
+        if not address:
+            with starting_workers():
+                address = stack.enter_context(_local_cluster(request, n_genes))
         try:
             client = Client(address, set_as_default=False, timeout=30)
         except (OSError, ValueError) as error:
             raise InputError(f"--scheduler {request.scheduler}: {error}", "Check that it is running there.") from None
         yield stack.enter_context(client)
+    finally:
+        with uninterrupted():
+            stack.close()
 
 
 @contextmanager
 def _local_cluster(request: ScanRequest, n_genes: int) -> Iterator[Any]:
+    require_address_space()
     gpus = [] if request.device == "cpu" else _gpus(request.device)
-    count = request.workers or len(gpus) or max(min(available_cores(), memory_limit() // _WORKER_BYTES), 1)
+    count = request.workers or len(gpus) or max(min(available_cores(), job_memory() // _WORKER_BYTES), 1)
     count = min(count, n_genes)
     environment = {
         CORES_VARIABLE: "1",
-        MEMORY_VARIABLE: str(memory_limit() // count),
+        MEMORY_VARIABLE: str(job_memory() // count),
         GPUS_VARIABLE: " ".join(gpus),
     }
     routes = {key: value for key, value in _LOCAL_SETTINGS.items() if not (request.dashboard and "http" in key)}
@@ -82,6 +109,13 @@ def _local_cluster(request: ScanRequest, n_genes: int) -> Iterator[Any]:
         ) as cluster,
     ):
         yield cluster
+        cluster.sync(_stop_workers, cluster)
+
+
+async def _stop_workers(cluster: Any) -> None:
+    """Dask would wait for genes whose results nobody will collect."""
+    closing = [nanny.close(timeout=_SECONDS_TO_STOP) for nanny in cluster.workers.values()]
+    await asyncio.gather(*closing, return_exceptions=True)
 
 
 def run_genes(
@@ -105,7 +139,9 @@ def run_genes(
 
     def send(group: list[GeneJob], batch_size: int) -> None:
         # A closure, since Dask would search a list of arguments for tasks.
-        future = client.submit(lambda: genes.fit_genes(group, batch_size, device), key=f"genes-{uuid4().hex}")
+        future = client.submit(
+            lambda: (genes.fit_genes(group, batch_size, device), slowdown()), key=f"genes-{uuid4().hex}"
+        )
         sent[future] = group
         finishing.add(future)
 
@@ -120,7 +156,9 @@ def run_genes(
     for future in finishing:
         group = sent.pop(future)
         try:
-            yield from future.result()
+            finished, reason = future.result()
+            report_slowdown(reason)
+            yield from finished
         except CancelledError:
             raise ConnectionError("The scheduler was lost. The same command resumes the scan.") from None
         except Exception as error:
