@@ -25,7 +25,7 @@ STUDY = """
 analysis: study
 simulate: {classes: [[1, 0.3]], tips: 4, codons: 60}
 replicates: 2000
-fit: {models: [M0], se: none}
+fit: {models: [M0]}
 """
 
 

@@ -17,7 +17,7 @@ from tests.test_likelihood import awkward_gene
 
 CLASSES = [(0.7, [0.2]), (0.3, [2.0])]
 KAPPA = 2.2
-N_TIPS = 56  # few enough for the programs that other tests compile
+N_TIPS = 48  # few enough for the programs that other tests compile
 
 
 def transition_matrix(rates, length):
@@ -49,22 +49,22 @@ def in_log_space(tree, sequences, kappa=KAPPA, classes=CLASSES):
 
 
 def conflicting_gene(shape):
-    """Tips on tiny branches. A codon is common among alternate tips, among the first, or among the outermost."""
+    """Tips on tiny branches. A codon is common among every second tip, the first third, or every third tip."""
     tips = [Node(f"t{index}", 1e-15 * (1 + index % 3)) for index in range(N_TIPS)]
     sequences = {
         tip.name: ("TTT" if index % 2 else "CCC")
         + ("AAA" if index < 16 else "GGG")
-        + ("ACG" if 12 < index < 45 else "CAT")
+        + ("ACG", "CAT", "GTA")[index % 3]
         + "ATG"
         for index, tip in enumerate(tips)
     }
     if shape == "star":
         return Node(children=tips), sequences
     if shape == "two stars":
-        return Node(children=[Node(length=0.1, children=tips[:36]), *tips[36:]]), sequences
+        return Node(children=[Node(length=0.1, children=tips[:32]), *tips[32:]]), sequences
     spine = tips[0]
     for tip in tips[1:-2]:
-        spine = Node(length={"caterpillar": 0.0, "short caterpillar": 1e-70}[shape], children=[spine, tip])
+        spine = Node(length={"caterpillar": 0.0, "short caterpillar": 1e-120}[shape], children=[spine, tip])
     return Node(children=[spine, *tips[-2:]]), sequences
 
 

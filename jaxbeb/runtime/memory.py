@@ -58,6 +58,7 @@ def require_memory(needed: float, job: str, hint: str) -> None:
     if available == asked_bytes():
         limited_by = f" under {MEMORY_VARIABLE}"
     elif address_space_limit() and available < job_memory():
+        require_address_space()  # if it is too low for any job, a smaller one is no remedy
         limited_by = " under `ulimit -v` or `ulimit -d`"
     raise InputError(
         f"{job} needs about {needed / GIB:.1f} GiB of memory, but {available / GIB:.1f} GiB is available{limited_by}.",
