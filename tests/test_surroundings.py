@@ -135,7 +135,8 @@ def test_a_function_that_cannot_be_one_kernel_runs_operation_by_operation(new_pr
 
 def test_codeml_reports_a_slowdown_on_standard_output(selected_gene, tmp_path):
     (tmp_path / "codeml.ctl").write_text(
-        f"seqfile = {selected_gene[2]}\ntreefile = {selected_gene[3]}\noutfile = mlc\nseqtype = 1\nmodel = 0\nNSsites = 0\n"
+        f"seqfile = {selected_gene[2]}\ntreefile = {selected_gene[3]}\n"
+        "outfile = mlc\nseqtype = 1\nmodel = 0\nNSsites = 0\n"
     )
     code = """
 import jaxbeb.cli

@@ -64,7 +64,7 @@ def conflicting_gene(shape):
         return Node(children=[Node(length=0.1, children=tips[:32]), *tips[32:]]), sequences
     spine = tips[0]
     for tip in tips[1:-2]:
-        spine = Node(length={"caterpillar": 0.0, "short caterpillar": 1e-120}[shape], children=[spine, tip])
+        spine = Node(length={"caterpillar": 0.0, "short caterpillar": 1e-85}[shape], children=[spine, tip])
     return Node(children=[spine, *tips[-2:]]), sequences
 
 
