@@ -1,5 +1,6 @@
 """Sites whose states lie too far apart for one scale: polytomies, and branches of length 0."""
 
+import jax
 import numpy as np
 import pytest
 from scipy.linalg import expm
@@ -144,3 +145,15 @@ def test_an_impossible_site_is_blamed_on_its_own_cause(tmp_path, lengths, option
     files = write_gene(tmp_path, tree, {"a": "ATGCCC", "b": "ATGGAA", "c": "ATGCCC"})
     with pytest.raises(jaxbeb.InputError, match=f"codon 2 has probability zero.*{cause}"):
         jaxbeb.fit(*files, models="M0", branch_lengths="fixed", se="none", **options)
+
+
+def test_the_differentiable_likelihood_loses_no_state_either(tmp_path):
+    tree, sequences = conflicting_gene("star")
+    likelihood = jaxbeb.log_likelihood(*write_gene(tmp_path, tree, sequences), codon_freq="Fequal")
+    with jax.enable_x64(True):
+        value, slopes = jax.jit(jax.value_and_grad(likelihood))(
+            {"kappa": KAPPA, "omega": 0.5}, likelihood.branch_lengths
+        )
+    under, at, above = (in_log_space(tree, sequences, KAPPA, [(1.0, [omega])]).sum() for omega in (0.4999, 0.5, 0.5001))
+    assert float(value) == pytest.approx(at, rel=1e-10)
+    assert float(slopes["omega"]) == pytest.approx((above - under) / 0.0002, rel=1e-5)

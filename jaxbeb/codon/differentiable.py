@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
+from types import ModuleType
 from typing import Any
 
 import jax
@@ -13,8 +14,9 @@ from jaxbeb.codon.gene import Gene
 from jaxbeb.codon.kernel import Batching
 from jaxbeb.codon.lengths import parsimony_lengths
 from jaxbeb.codon.substitution import Substitution, generators
+from jaxbeb.codon.underflow import can_underflow
 from jaxbeb.data.arrays import Floats
-from jaxbeb.engine import pruning
+from jaxbeb.engine import pruning, wide_pruning
 from jaxbeb.engine.plan import Plan
 from jaxbeb.engine.pruning import Chain, Workspace
 from jaxbeb.errors import InputError
@@ -22,18 +24,16 @@ from jaxbeb.models.model import Beta, CodonModel
 from jaxbeb.models.priors import midpoints
 
 
-def _forward(chain: Chain, plan: Plan) -> tuple[jax.Array, tuple[Chain, Plan, Workspace]]:
-    log_likelihoods, workspace = pruning.forward(
-        chain, plan, Workspace(*map(jnp.zeros, pruning.workspace_shapes(plan)))
-    )
+def _forward(passes: ModuleType, chain: Chain, plan: Plan) -> tuple[jax.Array, tuple[Chain, Plan, Workspace]]:
+    log_likelihoods, workspace = passes.forward(chain, plan, Workspace(*map(jnp.zeros, passes.workspace_shapes(plan))))
     return log_likelihoods, (chain, plan, workspace)
 
 
-def _backward(saved: tuple[Chain, Plan, Workspace], weights: jax.Array) -> tuple[Chain, None]:
-    return pruning.backward(*saved, weights, jnp.zeros_like(saved[2].store))[0], None
+def _backward(passes: ModuleType, saved: tuple[Chain, Plan, Workspace], weights: jax.Array) -> tuple[Chain, None]:
+    return passes.backward(*saved, weights, jnp.zeros_like(saved[2].store))[0], None
 
 
-_pruned = jax.custom_vjp(lambda chain, plan: _forward(chain, plan)[0])
+_pruned = jax.custom_vjp(lambda passes, chain, plan: _forward(passes, chain, plan)[0], nondiff_argnums=(0,))
 _pruned.defvjp(_forward, _backward)
 
 
@@ -45,7 +45,13 @@ def _median_classes(beta: Beta) -> list[tuple[float, Any]]:
 
 
 def pattern_log_likelihoods(
-    model: CodonModel, values: Mapping[str, Any], rates: Any, lengths: Any, plan: Plan, substitution: Substitution
+    model: CodonModel,
+    values: Mapping[str, Any],
+    rates: Any,
+    lengths: Any,
+    plan: Plan,
+    substitution: Substitution,
+    passes: ModuleType = pruning,
 ) -> jax.Array:
     """Padded to the plan's capacity."""
     table = model.table(values, _median_classes)
@@ -53,7 +59,7 @@ def pattern_log_likelihoods(
     omegas = jnp.pad(omegas, ((0, 0), (0, plan.label_capacity - model.n_labels)))
     lengths = jnp.pad(jnp.asarray(lengths, float), (0, plan.block_capacity - len(lengths)))
     matrices_for = partial(generators, substitution, rates, mean_omegas=proportions @ omegas)
-    by_class = jax.vmap(lambda own: _pruned(Chain(*matrices_for(own), lengths), plan))(omegas)
+    by_class = jax.vmap(lambda own: _pruned(passes, Chain(*matrices_for(own), lengths), plan))(omegas)
     # Proportions stay outside the logarithm, so that an empty class keeps its derivative.
     peaks = jax.lax.stop_gradient(by_class.max(0))
     return jnp.log(proportions @ jnp.exp(by_class - peaks)) + peaks
@@ -80,6 +86,8 @@ class LogLikelihood:
         """Every free parameter, at a value to start from."""
         self.branch_lengths: Floats = gene.tree.lengths if (gene.tree.lengths >= 0).all() else parsimony_lengths(gene)
         """The tree's, or parsimony's if it has none, in the order of a fit's `branch_lengths`."""
+        # The lengths of a call may be traced, so the passes are chosen by these.
+        self._passes = wide_pruning if can_underflow(gene.tree, self.branch_lengths) else pruning
 
     def __call__(self, parameters: Mapping[str, Any], branch_lengths: Any) -> jax.Array:
         return self.by_site(parameters, branch_lengths).sum()
@@ -94,5 +102,7 @@ class LogLikelihood:
                 f"The likelihood takes {list(self.parameters)} and {len(self.branch_lengths)} branch lengths."
             )
         rates = jnp.array([values[name] for name in gene.rate_parameters], float)
-        by_pattern = pattern_log_likelihoods(self._model, values, rates, branch_lengths, plan, gene.substitution)
+        by_pattern = pattern_log_likelihoods(
+            self._model, values, rates, branch_lengths, plan, gene.substitution, self._passes
+        )
         return by_pattern[gene.patterns.of_site]

@@ -28,7 +28,7 @@ ANALYSES: dict[str, type[Request]] = {
     "evidence_study": EvidenceStudyRequest,
 }
 RESUMABLE = StudyRequest, ScanRequest, EvidenceRequest, EvidenceStudyRequest
-INPUT_KEYS = ("alignment", "tree", "site_map", "from_fit", "folder", "dates")
+INPUT_KEYS = ("alignment", "tree", "site_map", "name_map", "from_fit", "folder", "dates")
 MAX_RUNS = 1000
 MAX_DEPTH = 20  # of settings within settings
 MAX_PROBLEMS = 50  # that are reported
