@@ -1,6 +1,8 @@
 """95% profile-likelihood intervals for a fit's omegas."""
 
+from dataclasses import replace
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,13 +14,20 @@ from jaxbeb.inference.profile import DEVIATIONS, ROUGHLY, interval_end
 from jaxbeb.results.records import Interval
 from jaxbeb.runtime.threads import concurrently
 
+MAX_RIDGES = 5  # followed for one end
+
+
+class _End(NamedTuple):
+    value: float
+    is_open: bool  # it lies on the parameter's bound
+    converged: bool
+
 
 def omega_intervals(fitter: Fitter, optimum: Optimum) -> dict[str, Interval]:
-    objective = optimum.objective
-    names = objective.space.omegas
+    names = optimum.objective.space.omegas
     ends = list(concurrently(lambda job: _end(fitter, optimum, *job), product(names, (-1, 1))))
     return {
-        name: Interval(lower, upper, *(objective.space.bound_reached(name, end) is not None for end in (lower, upper)))
+        name: Interval(lower.value, upper.value, lower.is_open, upper.is_open, lower.converged, upper.converged)
         for name, lower, upper in zip(names, ends[::2], ends[1::2], strict=True)
     }
 
@@ -30,7 +39,8 @@ def _is_regular(optimum: Optimum) -> bool:
     return bool(inside[:own].all() and (variances < 1).all())
 
 
-def _end(fitter: Fitter, optimum: Optimum, name: str, side: int) -> float:
+def _end(fitter: Fitter, optimum: Optimum, name: str, side: int) -> _End:
+    """The lower (side -1) or upper (1) end of an omega's interval."""
     objective, model = optimum.objective, optimum.objective.model
     kind, axis = objective.space.free[name], list(objective.space.free).index(name)
     bound, floor = float(kind.upper if side > 0 else kind.lower), optimum.lnL - DEVIATIONS**2 / 2
@@ -42,7 +52,7 @@ def _end(fitter: Fitter, optimum: Optimum, name: str, side: int) -> float:
         evaluations += 1
         return evaluate(objective, point, guide=optimum)
 
-    for _ in range(5):
+    for _ in range(MAX_RIDGES):
         end = Optimum(objective, *interval_end(evaluator, start, optimum.lnL, objective.upper, axis, side, regular))
         rival = None
         # The profile was followed along one ridge; another may run on further. But classes that can trade places
@@ -61,4 +71,7 @@ def _end(fitter: Fitter, optimum: Optimum, name: str, side: int) -> float:
         point = objective.coordinates(rival.estimate)
         here = evaluator(point)
         start = Summit(point, here.value, True, here.gradient, here.curvature())
-    return end.estimate.values[name]
+    else:  # the last rival shows that the interval runs further, and it was not followed
+        end = replace(end, converged=False)
+    value = end.estimate.values[name]
+    return _End(value, objective.space.bound_reached(name, value) is not None, end.converged)

@@ -22,18 +22,20 @@ class _Measured(NamedTuple):
     information: Floats  # [kept, kept]
     flat: float
     curvature: Curvature
+    converged: bool = True
 
 
 def parameter_estimates(optimum: Optimum, method: str) -> tuple[dict[str, ParameterEstimate], Curvature]:
     """With the best estimate of the curvature that this leaves. `method` is "hessian", "scores" or "none"."""
-    curvature = optimum.curvature
+    curvature, converged = optimum.curvature, True
     objective, values = optimum.objective, optimum.estimate.values
     space = objective.space
     names = list(dict.fromkeys(["kappa", *space.proportions, *objective.model.parameters, *values]))
     moving = objective.value_jets(optimum.point)
     errors: list[float | None] = [None] * len(names)
     if method != "none" and len(space):
-        kept, information, flat, curvature = _by_hessian(optimum) if method == "hessian" else _by_scores(optimum)
+        measure = _by_hessian if method == "hessian" else _by_scores
+        kept, information, flat, curvature, converged = measure(optimum)
         jacobian = jets.values_and_jacobian([moving[name] for name in names], len(space))[1]
         errors = standard_errors(information, jacobian[:, kept], flat)
 
@@ -47,7 +49,8 @@ def parameter_estimates(optimum: Optimum, method: str) -> tuple[dict[str, Parame
             else "not identified" if error is None
             else None
         )  # fmt: skip
-        estimates[name] = ParameterEstimate(values[name], None if reason else error, reason, bound)
+        se = None if reason else error
+        estimates[name] = ParameterEstimate(values[name], se, reason, bound, se_converged=converged or se is None)
     return estimates, curvature
 
 
@@ -75,7 +78,9 @@ def _by_hessian(optimum: Optimum) -> _Measured:
     kept, guess = inside & (np.arange(len(point)) < count), optimum.curvature
     guesses = guess, guess_curvature(objective, point, None)
     profiled = profile_information(lambda step: -product(step), kept, inside & ~kept, guesses, flat)
-    return _Measured(kept[:count], profiled.information, flat, corrected(guess, kept, profiled, flat))
+    return _Measured(
+        kept[:count], profiled.information, flat, corrected(guess, kept, profiled, flat), profiled.converged
+    )
 
 
 def _by_scores(optimum: Optimum) -> _Measured:

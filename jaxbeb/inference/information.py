@@ -11,11 +11,13 @@ from jaxbeb.inference.ascent import Curvature
 
 RESIDUAL = 5e-3  # in any variance, relatively; after the last correction an SE is within about 0.1%
 MAX_PRODUCTS = 80
+_NO_BEND = 1e-9  # as a share of the curvature that was guessed
 
 
 class Profiled(NamedTuple):
     information: Floats  # [kept, kept]
     ridges: Floats  # [kept, coordinates]; how the best point moves with each kept coordinate
+    converged: bool  # if not, the information is too high, and errors from it are too small
 
 
 def profile_information(
@@ -33,13 +35,15 @@ def profile_information(
     ridges = units - guess.solve(nuisance, np.reshape([guess.times(unit) for unit in units], units.shape))
     images = np.reshape([product(ridge) for ridge in ridges], units.shape)
     conjugates: list[tuple[Floats, Floats]] = []
-    for _ in range(MAX_PRODUCTS if len(units) else 0):
+    converged = not kept.any()
+    for _ in range(MAX_PRODUCTS if kept.any() else 0):
         strengths, axes = np.linalg.eigh(ridges @ images.T)
         residuals = (axes / np.sqrt(np.maximum(strengths, flat))).T @ images
         size, direction = max((_worst(residuals, one.solve(nuisance, residuals)) for one in guesses), key=itemgetter(0))
         # Where the kept coordinates are loosely held the others tend to be too, and every guess is then too stiff.
         if size < RESIDUAL * np.clip(strengths[0], 0.1, 1.0):
             ridges = ridges - guess.solve(nuisance, images)  # its view of the rest
+            converged = True
             break
         direction = direction / np.sqrt(size)
         image = product(direction)
@@ -47,14 +51,14 @@ def profile_information(
             overlap = earlier_image @ direction
             direction, image = direction - overlap * earlier, image - overlap * earlier_image
         bend = direction @ image
-        if bend < 1e-9:  # the nuisance coordinates themselves have a flat direction
+        if bend < _NO_BEND:  # the nuisance coordinates have no peak in this direction, so the residual must stay
             break
         direction, image = direction / np.sqrt(bend), image / np.sqrt(bend)
         conjugates.append((direction, image))
         coupling = images @ direction
         ridges, images = ridges - np.outer(coupling, direction), images - np.outer(coupling, image)
     information = ridges @ images.T
-    return Profiled((information + information.T) / 2, ridges)
+    return Profiled((information + information.T) / 2, ridges, converged)
 
 
 def _worst(residuals: Floats, corrections: Floats) -> tuple[float, Floats]:

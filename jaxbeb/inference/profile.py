@@ -9,6 +9,7 @@ from jaxbeb.inference.ascent import Evaluation, Summit, climb, follow
 
 DEVIATIONS = 1.959964  # the root of twice the fall in log-likelihood at the ends of a 95% interval
 ROUGHLY = 2e-3  # the tolerance of a climb on the profile, in log-likelihood
+MAX_STEPS = 40  # points of the profile for one end
 _AS_FORESEEN = 0.02  # a start that is promised less than this needs no climb: the quadratic model has proved good
 # In deviations: from so near, the last step is taken without an evaluation. A foreseen first point may be further.
 _CLOSE, _CLOSE_IF_FORESEEN = 0.08, 0.25
@@ -26,6 +27,9 @@ def interval_end(
     `start` lies within the interval, and `peak` is the greatest log-likelihood. The signed root of the fall in
     log-likelihood is nearly straight, and its slope comes free with each inner climb, so Newton's method needs few
     of them. If the peak is `regular`, its curvature is trusted while it proves right, and one evaluation may do.
+
+    The result has not `converged` if the steps ran out, or if a climb that placed the end stopped short. The true end
+    may then lie further out.
     """
 
     def deviations_at(summit: Summit) -> float:
@@ -34,16 +38,21 @@ def interval_end(
     limit = upper[axis] if side > 0 else 0.0
     here, inside, outside, halvings, foreseen = start, start.point[axis], None, 0, regular
     target = inside + side * _first_stride(start, upper, axis, side)
-    for _ in range(40):
+    surely_outside = True  # a climb that stopped short may have left a point of the interval below its floor
+    for _ in range(MAX_STEPS):
         target = min(max(target, 0.0), upper[axis])
         if inside == limit:
             break
         last, (here, foreseen) = here, _climb_at(evaluate, here, upper, axis, target, foreseen)
         if not np.isfinite(here.value):
-            here, outside, target = last, target, (inside + target) / 2
+            here, outside, surely_outside = last, target, True
+            target = (inside + target) / 2
             continue
         deviations = deviations_at(here)
-        inside, outside = (target, outside) if deviations < DEVIATIONS else (inside, target)
+        if deviations < DEVIATIONS:
+            inside = target
+        else:
+            outside, surely_outside = target, here.converged
         steepness = -side * here.gradient[axis] / max(deviations, 1e-3)
         stride = (DEVIATIONS - deviations) / steepness if steepness > 1e-9 else np.inf
         close = _CLOSE_IF_FORESEEN if foreseen and last is start else _CLOSE
@@ -53,21 +62,22 @@ def interval_end(
             departure = (deviations_at(last) - deviations - steepness * back) * stride**2 / max(back**2, 1e-18)
             if abs(departure) < 0.01:
                 end = target + side * (stride - departure / steepness)
-                return _moved(here, axis, min(max(end, 0.0), upper[axis]))
+                return _moved(here, axis, min(max(end, 0.0), upper[axis]), here.converged)
         target += side * min(stride, _LONGEST_STRIDE)
         if outside is None or min(inside, outside) < target < max(inside, outside):
             halvings = 0
         elif halvings >= 2 and stride > 0:  # the point beyond was on a lower ridge than this one
             outside, halvings = None, 0
         elif abs(outside - inside) < 1e-3:
-            break
+            return _moved(here, axis, inside, surely_outside)
         else:
             target, halvings = (inside + outside) / 2, halvings + 1
-    return _moved(here, axis, inside)
+    return _moved(here, axis, inside, converged=inside == limit)
 
 
-def _moved(summit: Summit, axis: int, to: float) -> Summit:
-    return summit._replace(point=np.where(np.arange(len(summit.point)) == axis, to, summit.point))
+def _moved(summit: Summit, axis: int, to: float, converged: bool) -> Summit:
+    point = np.where(np.arange(len(summit.point)) == axis, to, summit.point)
+    return summit._replace(point=point, converged=bool(converged))
 
 
 def _first_stride(peak: Summit, upper: Floats, axis: int, side: int) -> float:

@@ -84,6 +84,8 @@ def estimate(parameter: ParameterEstimate) -> str:
     text = number(parameter.estimate)
     if parameter.se is not None:
         text += f" +- {number(parameter.se)}"
+        if not parameter.se_converged:
+            text += " (error not converged)"
     elif parameter.no_se_reason != "not requested":
         text += f" ({parameter.no_se_reason})"
     return f"{text} [{interval(parameter.interval)}]" if parameter.interval else text
@@ -95,6 +97,11 @@ def number(value: float) -> str:
 
 
 def interval(ends: Interval) -> str:
+    doubts = [f"{end} end not converged" for end in ends.unconverged_ends]
+    return "; ".join([_span(ends), *doubts])
+
+
+def _span(ends: Interval) -> str:
     lower, upper = (f"{end:.3g}" for end in (ends.lower, ends.upper))
     if ends.lower_is_open:
         return "any value" if ends.upper_is_open else f"at most {upper}"

@@ -35,12 +35,22 @@ IfAny = Annotated[
 
 @dataclass(frozen=True)
 class Interval:
-    """95%, by profile likelihood. An open end lies on the parameter's bound: the data set no limit there."""
+    """95%, by profile likelihood. An open end lies on the parameter's bound: the data set no limit there.
+
+    An end whose search has not converged may truly lie further out.
+    """
 
     lower: float
     upper: float
     lower_is_open: bool
     upper_is_open: bool
+    lower_converged: bool = True
+    upper_converged: bool = True
+
+    @property
+    def unconverged_ends(self) -> list[str]:
+        ends = {"lower": self.lower_converged, "upper": self.upper_converged}
+        return [end for end, converged in ends.items() if not converged]
 
 
 @dataclass(frozen=True)
@@ -50,6 +60,7 @@ class ParameterEstimate:
     no_se_reason: str | None
     bound: str | None  # "lower" or "upper"
     interval: IfAny[Interval] = None
+    se_converged: bool = True  # if not, `se` may be too small
 
 
 @dataclass(frozen=True, eq=False)
