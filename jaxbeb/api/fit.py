@@ -59,6 +59,7 @@ def analyse_gene(
     found = analyse(gene, inputs.selection, request, progress, lift or no_lift)
     bootstraps, more = _bootstraps(gene, found, inputs, request, progress) if request.bootstrap else ([], [])
     per_branch = {f"{name} on branch {one.branch}": fit for one in found.each_branch for name, fit in one.fits.items()}
+    every_fit = found.fits | per_branch
     return FitResults(
         schema=1,
         analysis="fit",
@@ -71,7 +72,7 @@ def analyse_gene(
         fits=found.fits,
         tests=tuple(found.tests),
         each_branch=tuple(found.each_branch),
-        notices=(*inputs.notices, *found.notices, *doubts(found.fits | per_branch), *more),
+        notices=(*inputs.notices, *found.notices, *doubts(every_fit), *_narrow_priors(every_fit, request), *more),
         bootstraps=tuple(bootstraps) or None,
     )
 
@@ -113,6 +114,11 @@ def doubts(fits: Mapping[str, ModelFit]) -> list[str]:
     found = []
     if stopped := [name for name, fit in fits.items() if not fit.converged]:
         found.append(f"The fit did not converge for {', '.join(stopped)}; do not rely on those estimates or tests.")
+    if stopped := [name for name, fit in fits.items() if fit.beb and fit.beb.held_converged is False]:
+        found.append(
+            f"The refit of branch lengths for the site probabilities did not converge for {_first_few(stopped)}; do "
+            "not rely on those probabilities."
+        )
     if rough := [name for name, fit in fits.items() if not all(one.se_converged for one in fit.parameters.values())]:
         found.append(
             f"The standard errors did not converge for {_first_few(rough)}, and may be too small. Use the omegas' "
@@ -135,6 +141,22 @@ def doubts(fits: Mapping[str, ModelFit]) -> list[str]:
             "units of any fixed lengths; saturated synonymous changes make omega unreliable."
         )
     return found
+
+
+def _narrow_priors(fits: Mapping[str, ModelFit], request: FitRequest) -> list[str]:
+    """A notice for each of the user's priors that leaves out an estimate."""
+    notices = []
+    for key in request.priors:
+        if missed := [
+            f"{axis.estimate_outside:.3g} in {name}"
+            for name, fit in fits.items()
+            if fit.beb and (axis := (fit.beb.grid or {}).get(key)) and axis.estimate_outside is not None
+        ]:
+            notices.append(
+                f"Your prior for {key}, {request.priors[key]}, was used as given, but leaves out the estimate "
+                f"({_first_few(missed)}), so BEB's probabilities may be far off. Widen it, or leave out --prior."
+            )
+    return notices
 
 
 def _first_few(names: list[str]) -> str:

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from jaxbeb.codon import empirical_bayes
+from jaxbeb.codon.beb_range import beb_posteriors
 from jaxbeb.codon.beta import median_classes
 from jaxbeb.codon.fitting import Fitter, contains
 from jaxbeb.codon.intervals import omega_intervals
@@ -14,8 +15,7 @@ from jaxbeb.codon.optimum import SAME_FIT, Optimum
 from jaxbeb.codon.uncertainty import parameter_estimates
 from jaxbeb.config.request import FitRequest
 from jaxbeb.inference import ratio_tests, robustness
-from jaxbeb.models.parameters import LONGEST_BRANCH, Omega
-from jaxbeb.models.priors import Uniform
+from jaxbeb.models.parameters import LONGEST_BRANCH
 from jaxbeb.results.records import MOSTLY_MISSING, SIGNIFICANCE, ModelFit, RatioTest, SiteClass, SitePosteriors
 
 
@@ -64,33 +64,9 @@ def site_posteriors(
 ) -> tuple[SitePosteriors | None, SitePosteriors | None]:
     """NEB and BEB, for a model that has them."""
     model = optimum.objective.model
-    return empirical_bayes.naive(optimum) if model.selected else None, _bayes(
-        fitter, optimum, request
-    ) if model.prior else None
-
-
-def _bayes(fitter: Fitter, optimum: Optimum, request: FitRequest) -> SitePosteriors:
-    held = within_prior(fitter, optimum) if request.beb_lengths == "prior" else optimum
-    posteriors = empirical_bayes.bayes(held, request.grid_size)
-    return posteriors if held is optimum else replace(posteriors, held_at={"lnL": held.lnL, **held.estimate.values})
-
-
-def within_prior(fitter: Fitter, optimum: Optimum) -> Optimum:
-    """The best fit whose omegas the grid can reach.
-
-    An omega far above the grid comes with a tiny synonymous length, at which the grid can only explain the changes
-    by putting every site in the selected class.
-    """
-    model, values = optimum.objective.model, optimum.estimate.values
-    tops = {
-        name: prior.upper
-        for name, prior in model.prior.items()
-        if name in model.space.omegas and isinstance(prior, Uniform)
-    }
-    if all(values[name] <= top for name, top in tops.items()):
-        return optimum
-    narrowed = {name: Omega(model.parameters[name].lower, top) for name, top in tops.items()}
-    return fitter.fit(replace(model, parameters={**model.parameters, **narrowed}), {}, optimum)
+    neb = empirical_bayes.naive(optimum) if model.selected else None
+    beb = beb_posteriors(fitter, optimum, request.grid_size, request.beb_lengths) if model.prior else None
+    return neb, beb
 
 
 def ratio_tests_of(

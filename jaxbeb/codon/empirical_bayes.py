@@ -1,5 +1,6 @@
 """Which class each site belongs to: at the estimates (NEB), or averaged over a grid of parameter values (BEB)."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
@@ -12,7 +13,7 @@ from jaxbeb.codon.mixture import likelihood_ratios, mix
 from jaxbeb.codon.optimum import Optimum
 from jaxbeb.data.arrays import Floats, Integers
 from jaxbeb.models.model import Beta, CodonModel
-from jaxbeb.models.priors import beta_masses, midpoints
+from jaxbeb.models.priors import Prior, beta_masses, midpoints
 from jaxbeb.results.records import GridAxis, SitePosteriors
 from jaxbeb.runtime.threads import side_by_side
 
@@ -29,10 +30,10 @@ def naive(optimum: Optimum) -> SitePosteriors:
     return _summarised(optimum, names, posterior[:, None] * omega_functions(mixture.omegas[:, -1], np).T[..., None])
 
 
-def bayes(optimum: Optimum, size: int) -> SitePosteriors:
+def bayes(optimum: Optimum, priors: Mapping[str, Prior], size: int) -> SitePosteriors:
     """Kappa and the synonymous branch lengths stay at `optimum`; nothing is rescaled for a grid point."""
     likelihood = optimum.objective.likelihood
-    grid = _Grid(optimum.objective.model, size)
+    grid = _Grid(optimum.objective.model, priors, size)
     table = likelihood.class_log_likelihoods(optimum.mixture._replace(omegas=grid.omega_sets))
     sums = GridSums(table, grid.omega_sets[:, -1], likelihood.counts)
 
@@ -78,8 +79,8 @@ class _Grid:
     Each axis keeps a dimension of its own, so an entry is only as large as the axes it depends on.
     """
 
-    def __init__(self, model: CodonModel, size: int) -> None:
-        self._priors = model.prior
+    def __init__(self, model: CodonModel, priors: Mapping[str, Prior], size: int) -> None:
+        self._priors = priors
         self._axes = {key: prior.grid(size) for key, prior in self._priors.items()}
         self._shape = tuple(len(masses) for _, masses in self._axes.values())
         with np.errstate(divide="ignore"):

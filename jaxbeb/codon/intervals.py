@@ -32,6 +32,11 @@ def omega_intervals(fitter: Fitter, optimum: Optimum) -> dict[str, Interval]:
     }
 
 
+def upper_end(fitter: Fitter, optimum: Optimum, name: str) -> float:
+    """The largest value of one omega within its interval."""
+    return _end(fitter, optimum, name, 1).value
+
+
 def _is_regular(optimum: Optimum) -> bool:
     """Whether each of the model's parameters is off its bounds, and known to within a factor of about e."""
     inside, own = optimum.objective.is_inside(optimum.point), len(optimum.objective.model.space)

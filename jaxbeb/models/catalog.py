@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 
 from jaxbeb.models.model import Beta, CodonModel, Nested, Rows, Test
 from jaxbeb.models.parameters import Number, Omega, Positive, Proportion
-from jaxbeb.models.priors import Dirichlet, Uniform
+from jaxbeb.models.priors import Dirichlet, ExtensibleUniform, Uniform
 
 BETA_SHAPE = Positive(0.005, 99, typical=(0.02, 20))
 MEAN_OMEGA = Omega(1e-4, 999)
@@ -184,6 +184,7 @@ def _clade_models(n_types: int) -> tuple[CodonModel, CodonModel]:
     """C and D (Bielawski and Yang 2004): the last class has an omega for each label, omega2 for label 0 and so on."""
     own = [f"omega{2 + label}" for label in range(n_types)]
     all_alike = dict.fromkeys(own, "omega2")
+    clade_priors = dict.fromkeys(own, ExtensibleUniform(0, 3))
 
     def classes(p0: Number, p1: Number, omega0: Number, omega1: Number = 1.0, **omegas: Number) -> Rows:
         return {"0": (p0, omega0), "1": (p1, omega1), "2": (1 - p0 - p1, *(omegas[name] for name in own))}
@@ -195,7 +196,7 @@ def _clade_models(n_types: int) -> tuple[CodonModel, CodonModel]:
         classes=classes,
         selected=("2",),
         divergent=True,
-        prior={**TRIANGLE, "omega0": Uniform(0, 1), **dict.fromkeys(own, Uniform(0, 3))},
+        prior={**TRIANGLE, "omega0": Uniform(0, 1), **clade_priors},
         nested=(
             Nested("M1a", at=dict.fromkeys(own, 1.0), test=THIRD_CLASS),
             Nested("M2a-rel", at=all_alike, test=CLADES_DIVERGE),
@@ -210,7 +211,7 @@ def _clade_models(n_types: int) -> tuple[CodonModel, CodonModel]:
         description="clade, free omegas",
         # codeml stops omega0 at 1 and omega1 at 1.5. M3 is then not nested in D, and the statistic can be negative.
         parameters={**M3.parameters, **dict.fromkeys(own, Omega())},
-        prior={**TRIANGLE, "omega0": Uniform(0, 1), "omega1": Uniform(0.01, 1.5), **dict.fromkeys(own, Uniform(0, 3))},
+        prior={**TRIANGLE, "omega0": ExtensibleUniform(0, 1), "omega1": ExtensibleUniform(0.01, 1.5), **clade_priors},
         interchangeable=_FIRST_TWO_CLASSES,
         nested=(
             Nested("M3", at=all_alike, test=CLADES_DIVERGE),

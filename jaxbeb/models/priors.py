@@ -48,6 +48,28 @@ class Uniform:
         """Points [n, dimensions] and their probabilities."""
         return self.lower + (self.upper - self.lower) * midpoints(size)[:, None], np.full(size, 1 / size)
 
+    def misses(self, estimate: float) -> bool:
+        """Whether an estimate lies outside the range."""
+        return not self.lower <= estimate <= self.upper
+
+
+class ExtensibleUniform(Uniform):
+    """A default prior on an omega, which BEB widens if the estimate lies above it."""
+
+    def misses(self, estimate: float) -> bool:
+        """Its lower end stands for 0, so only the upper can be too near."""
+        return estimate > self.upper
+
+
+class LogSpacedUniform(Uniform):
+    """The same density on cells of equal width in log(1 + omega), so that a wide range still tells 1 from 5."""
+
+    def grid(self, size: int) -> tuple[Floats, Floats]:
+        low, high = np.log1p([self.lower, self.upper])
+        edges = np.expm1(np.linspace(low, high, size + 1))
+        centres = np.expm1(low + (high - low) * midpoints(size))
+        return centres[:, None], np.diff(edges) / (self.upper - self.lower)
+
 
 @dataclass(frozen=True, init=False)
 class Dirichlet:

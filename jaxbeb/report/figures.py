@@ -87,15 +87,20 @@ def grid_posteriors(title: str, grid: Mapping[str, GridAxis]) -> Figure:
         _triangle(figure, axis)
     width = (WIDTH - left) / across
     for index, (name, axis) in enumerate(marginals.items()):
-        step, (row, column) = axis.values[1] - axis.values[0], divmod(index, across)
+        row, column = divmod(index, across)
         box = left + 58 + column * width, 34 + row * row_height, width - 78, row_height - 45
-        span = axis.values[0] - step / 2, axis.values[-1] + step / 2
+        places, x_title = axis.values, parameter_name(name)
+        if axis.widened_from:  # its points are evenly spaced on this scale
+            places, x_title = np.log10(1 + axis.values), f"log10(1 + {x_title})"
+        step = places[1] - places[0]
+        span = places[0] - step / 2, places[-1] + step / 2
         panel = Panel(figure, box, span, (0, 1.08 * max(axis.posterior.max(), axis.prior.max())))
-        panel.bars(axis.values, 0, axis.posterior, 0.85 * step, BLUE)
-        edges = np.stack([axis.values - step / 2, axis.values + step / 2], 1).ravel()
+        panel.bars(places, 0, axis.posterior, 0.85 * step, BLUE)
+        edges = np.stack([places - step / 2, places + step / 2], 1).ravel()
         figure.lines([panel.at(edges, axis.prior.repeat(2))], ORANGE, 1.4)
-        panel.axes(parameter_name(name), "Probability" * (not column))
-    legend(figure, left + 58, 16, [(BLUE, "Posterior"), (ORANGE, "Prior")] * bool(marginals))
+        panel.axes(x_title, "" if column else "Probability")
+    if marginals:
+        legend(figure, left + 58, 16, [(BLUE, "Posterior"), (ORANGE, "Prior")])
     return figure
 
 

@@ -104,6 +104,12 @@ def _sites(results: FitResults) -> list[str]:
         f"{settings['grid_size']} grid points for each parameter and that paper's priors"
         + (f", except {_listed(priors)}." if priors else ".")
     ]
+    if widened := [f"{key} in {name}" for name, posteriors in lists.items() for key in posteriors.widened_axes]:
+        sentences.append(
+            f"For {_listed(widened)}, the estimate lay above the paper's prior, which was therefore extended to twice "
+            "the upper end of the 95% profile-likelihood interval (at most 999) and cut into parts of equal width in "
+            "log(1 + omega)."
+        )
     if held := [name for name, posteriors in lists.items() if posteriors.held_at]:
         sentences.append(
             f"Under {_listed(held)} an estimate of omega lay above its prior's range, so branch lengths were held at "

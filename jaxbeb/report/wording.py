@@ -148,13 +148,39 @@ def caveats(tests: Sequence[RatioTest], where: str = "") -> list[str]:
     return [f"The result of {' and of '.join(names)}{where} {caveat}" for caveat, names in by_caveat.items()]
 
 
-def held_lengths(posteriors: SitePosteriors) -> str:
-    if not posteriors.held_at:
+def grid_notes(posteriors: SitePosteriors) -> list[str]:
+    """Paragraphs on how BEB's grid and branch lengths were chosen, when an estimate lies outside a prior."""
+    return [note for note in (_widened_grid(posteriors), held_lengths(posteriors)) if note]
+
+
+def _widened_grid(posteriors: SitePosteriors) -> str:
+    changes = [
+        f"{name} from {axis.widened_from} to {axis.distribution}" for name, axis in posteriors.widened_axes.items()
+    ]
+    if not changes:
         return ""
     return (
-        "An omega is estimated above its prior's range, so branch lengths were held at the best fit within it "
-        f"(lnL {posteriors.held_at['lnL']:.3f}); --beb-lengths mle gives codeml's figures."
+        f"The paper's grid stops below an estimate, so the prior was widened to cover what the data support: "
+        f"{'; '.join(changes)}, with points on a log scale. --beb-lengths mle gives codeml's grid and figures."
     )
+
+
+def held_lengths(posteriors: SitePosteriors) -> str:
+    """Which estimates the grid leaves out, and whether BEB's branch lengths were refitted for that."""
+    sentences = [
+        f"The estimate of {name}, {axis.estimate_outside:.3g}, lies outside its prior, {axis.distribution}."
+        for name, axis in (posteriors.grid or {}).items()
+        if axis.estimate_outside is not None
+    ]
+    if posteriors.held_at:
+        sentences.append(
+            f"Branch lengths were held at the best fit with no omega above its prior (lnL "
+            f"{posteriors.held_at['lnL']:.3f}). That lessens the excess in the site probabilities, but need not remove "
+            "it; --beb-lengths mle gives codeml's figures."
+        )
+    elif sentences:
+        sentences.append("The site probabilities may therefore be far off.")
+    return " ".join(sentences)
 
 
 def share(value: float | None, count: int) -> str:

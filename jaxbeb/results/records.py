@@ -76,6 +76,8 @@ class GridAxis:
     values: Floats  # [points], or [points, 2] on the triangle of (p0, p1)
     prior: Floats
     posterior: Floats
+    widened_from: IfAny[str] = None  # the default prior that this replaced; the values are then even in log(1 + omega)
+    estimate_outside: IfAny[float] = None  # an omega's estimate, if the prior's range leaves it out
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +93,11 @@ class SitePosteriors:
     log_marginal_likelihood: IfAny[float] = None
     grid: IfAny[dict[str, GridAxis]] = None
     held_at: IfAny[dict[str, float]] = None  # the fit whose branch lengths were used, if not the reported one
+    held_converged: IfAny[bool] = None  # whether that fit did
+
+    @property
+    def widened_axes(self) -> dict[str, GridAxis]:
+        return {name: axis for name, axis in (self.grid or {}).items() if axis.widened_from}
 
 
 @dataclass(frozen=True, eq=False)
