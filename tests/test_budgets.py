@@ -23,13 +23,21 @@ def test_an_ordinary_fit_is_not_marked(selected_fit):
 
 def test_errors_are_marked_when_the_hessian_products_run_out(selected_gene, monkeypatch, tmp_path):
     monkeypatch.setattr(information, "MAX_PRODUCTS", 1)
-    monkeypatch.setattr(information, "RESIDUAL", 1e-12)
+    monkeypatch.setattr(information, "PRODUCTS_PER_PARAMETER", 0)
     results = fit_m2a(selected_gene, tmp_path)
     stored = json.loads((tmp_path / "results.json").read_text())["fits"]["M2a"]["parameters"]
     assert stored["omega2"]["se_converged"] is False
     assert any("standard errors did not converge for M2a" in notice for notice in results.notices)
     assert "(error not converged)" in jaxbeb.summary(results)
     assert "(error not converged)" in (tmp_path / "report.html").read_text()
+
+
+def test_the_products_suffice_for_many_parameters_each_tied_to_its_own_nuisance():
+    correlations = np.diag(np.linspace(0.3, 0.6, 120))
+    matrix, kept = np.block([[np.eye(120), correlations], [correlations, np.eye(120)]]), np.arange(240) < 120
+    profiled = information.profile_information(matrix.dot, kept, ~kept, [Curvature.of_diagonal(np.ones(240))], 1e-6)
+    assert profiled.converged
+    np.testing.assert_allclose(profiled.information, np.eye(120) - correlations**2, atol=1e-3)
 
 
 def test_a_saddle_in_the_nuisance_coordinates_is_not_convergence():

@@ -11,6 +11,8 @@ from jaxbeb.inference.ascent import Curvature
 
 RESIDUAL = 5e-3  # in any variance, relatively; after the last correction an SE is within about 0.1%
 MAX_PRODUCTS = 80
+# Added to that budget. Under free-ratio each omega is tied to its own branch's length, and takes about one product.
+PRODUCTS_PER_PARAMETER = 2
 _NO_BEND = 1e-9  # as a share of the curvature that was guessed
 
 
@@ -36,7 +38,7 @@ def profile_information(
     images = np.reshape([product(ridge) for ridge in ridges], units.shape)
     conjugates: list[tuple[Floats, Floats]] = []
     converged = not kept.any()
-    for _ in range(MAX_PRODUCTS if kept.any() else 0):
+    for _ in range(MAX_PRODUCTS + PRODUCTS_PER_PARAMETER * len(units) if kept.any() else 0):
         strengths, axes = np.linalg.eigh(ridges @ images.T)
         residuals = (axes / np.sqrt(np.maximum(strengths, flat))).T @ images
         size, direction = max((_worst(residuals, one.solve(nuisance, residuals)) for one in guesses), key=itemgetter(0))
