@@ -85,7 +85,7 @@ def replicate(design, seed):
         inputs = read_inputs(FitRequest(alignment=alignment, tree=newick, models=name))
     model = inputs.selection.models[0]
     fitter = Fitter(Gene(inputs.alignment, inputs.tree))
-    optimum = fitter.fit(model, {})
+    optimum = fitter.fit_all([model])[name]  # which sorts the classes of D, as an analysis does
     default = beb_posteriors(fitter, optimum, 10, "prior")
     differs = bool(default.held_at or default.widened_axes)
     codemls = beb_posteriors(fitter, optimum, 10, "mle") if differs else default

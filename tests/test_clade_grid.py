@@ -9,7 +9,7 @@ import jaxbeb
 from jaxbeb.models.priors import parse_prior
 from jaxbeb.report import wording
 from jaxbeb.report.methods import methods
-from tests.helpers import estimates, twin_tree
+from tests.helpers import estimates, fasta, twin_tree
 from tests.reference import twin
 from tests.reference.simulate import evolve, write_gene
 from tests.reference.twin import Node
@@ -51,9 +51,7 @@ def test_the_grid_covers_the_interval_and_the_result_names_it(results):
     fit = results.fits["C"]
     axis = fit.beb.grid["omega3"]
     assert list(fit.beb.widened_axes) == ["omega3"] and fit.beb.held_at is None
-    assert parse_prior(axis.distribution).upper == pytest.approx(
-        min(2 * fit.parameters["omega3"].interval.upper, 999), rel=0.06
-    )
+    assert parse_prior(axis.distribution).upper > fit.parameters["omega3"].interval.upper
     assert f"omega3 from uniform(0,3) to {axis.distribution}" in wording.grid_notes(fit.beb)[0]
     paragraph = methods(results)[0]
     assert f"{axis.distribution} for omega3 in C" in paragraph and "log(1 + omega)" in paragraph
@@ -94,6 +92,18 @@ def test_every_omega_of_a_clade_model_can_be_widened(model, values, widened, tmp
     assert set(fit.beb.widened_axes) == widened
     for name, axis in fit.beb.widened_axes.items():
         assert parse_prior(axis.distribution).upper > max(values[name], fit.parameters[name].estimate)
+
+
+def test_an_estimate_of_999_does_not_sit_at_the_top_of_the_grid(tmp_path):
+    sequences, _, (_, tree) = simulate(tmp_path, "C", omega2=0.3, omega3=0.3)
+    # The only changes on the branch to e are nonsynonymous.
+    sequences["e"] = "TGG" * 8 + sequences["d"][24:]
+    (tmp_path / "gene.fa").write_text(fasta(sequences))
+    tree.write_text("((a,b),c,(d,e #1));")
+    fit = jaxbeb.fit(tmp_path / "gene.fa", tree, models="C", se="none", grid_size=4).fits["C"]
+    assert fit.parameters["omega3"].estimate == 999
+    assert fit.beb.grid["omega3"].distribution == "uniform(0,10000)"
+    assert fit.beb.p_divergent[:8].min() > 0.9 and np.median(fit.beb.p_divergent) < 0.2
 
 
 def test_estimates_inside_the_papers_grid_keep_codemls_figures(tmp_path):

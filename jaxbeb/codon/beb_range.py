@@ -18,6 +18,9 @@ from jaxbeb.results.records import SitePosteriors
 
 # A widened prior ends at this multiple of the 95% interval's upper end, so that its last cell holds little posterior.
 _HEADROOM = 2.0
+# Where omega has no upper limit, the data fix only its product with the class's share of sites. The held lengths suit
+# the estimate, so the grid must reach this multiple of it to allow a share that much smaller.
+_HEADROOM_IF_UNLIMITED = 10.0
 
 
 def beb_posteriors(fitter: Fitter, optimum: Optimum, size: int, rule: BebLengths) -> SitePosteriors:
@@ -65,6 +68,14 @@ def _widened_priors(fitter: Fitter, optimum: Optimum) -> dict[str, LogSpacedUnif
     model, widened = optimum.objective.model, {}
     for name, prior in _omega_priors(model).items():
         if isinstance(prior, ExtensibleUniform) and optimum.estimate.values[name] > prior.upper:
-            top = float(f"{_HEADROOM * upper_end(fitter, optimum, name):.2g}")  # a figure that a paper can quote
-            widened[name] = LogSpacedUniform(prior.lower, min(top, model.parameters[name].upper))
+            widened[name] = LogSpacedUniform(prior.lower, _widened_top(fitter, optimum, name))
     return widened
+
+
+def _widened_top(fitter: Fitter, optimum: Optimum, name: str) -> float:
+    """The upper end of an omega's widened prior, to two figures so that a paper can quote it."""
+    end = upper_end(fitter, optimum, name)
+    top = _HEADROOM * end.value
+    if end.is_open:
+        top = max(end.value, _HEADROOM_IF_UNLIMITED * optimum.estimate.values[name])
+    return float(f"{top:.2g}")

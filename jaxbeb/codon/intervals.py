@@ -17,7 +17,7 @@ from jaxbeb.runtime.threads import concurrently
 MAX_RIDGES = 5  # followed for one end
 
 
-class _End(NamedTuple):
+class IntervalEnd(NamedTuple):
     value: float
     is_open: bool  # it lies on the parameter's bound
     converged: bool
@@ -32,9 +32,9 @@ def omega_intervals(fitter: Fitter, optimum: Optimum) -> dict[str, Interval]:
     }
 
 
-def upper_end(fitter: Fitter, optimum: Optimum, name: str) -> float:
-    """The largest value of one omega within its interval."""
-    return _end(fitter, optimum, name, 1).value
+def upper_end(fitter: Fitter, optimum: Optimum, name: str) -> IntervalEnd:
+    """The upper end of one omega's interval."""
+    return _end(fitter, optimum, name, 1)
 
 
 def _is_regular(optimum: Optimum) -> bool:
@@ -44,7 +44,7 @@ def _is_regular(optimum: Optimum) -> bool:
     return bool(inside[:own].all() and (variances < 1).all())
 
 
-def _end(fitter: Fitter, optimum: Optimum, name: str, side: int) -> _End:
+def _end(fitter: Fitter, optimum: Optimum, name: str, side: int) -> IntervalEnd:
     """The lower (side -1) or upper (1) end of an omega's interval."""
     objective, model = optimum.objective, optimum.objective.model
     kind, axis = objective.space.free[name], list(objective.space.free).index(name)
@@ -79,4 +79,4 @@ def _end(fitter: Fitter, optimum: Optimum, name: str, side: int) -> _End:
     else:  # the last rival shows that the interval runs further, and it was not followed
         end = replace(end, converged=False)
     value = end.estimate.values[name]
-    return _End(value, objective.space.bound_reached(name, value) is not None, end.converged)
+    return IntervalEnd(value, objective.space.bound_reached(name, value) is not None, end.converged)

@@ -106,9 +106,8 @@ def _sites(results: FitResults) -> list[str]:
     ]
     if widened := [f"{key} in {name}" for name, posteriors in lists.items() for key in posteriors.widened_axes]:
         sentences.append(
-            f"For {_listed(widened)}, the estimate lay above the paper's prior, which was therefore extended to twice "
-            "the upper end of the 95% profile-likelihood interval (at most 999) and cut into parts of equal width in "
-            "log(1 + omega)."
+            f"For {_listed(widened)}, the estimate lay above the paper's prior, which was therefore extended beyond "
+            "the 95% profile-likelihood interval and cut into parts of equal width in log(1 + omega)."
         )
     if held := [name for name, posteriors in lists.items() if posteriors.held_at]:
         sentences.append(
