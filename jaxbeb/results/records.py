@@ -35,12 +35,22 @@ IfAny = Annotated[
 
 @dataclass(frozen=True)
 class Interval:
-    """95%, by profile likelihood. An open end lies on the parameter's bound: the data set no limit there."""
+    """95%, by profile likelihood. An open end lies on the parameter's bound: the data set no limit there.
+
+    An end whose search has not converged may truly lie further out.
+    """
 
     lower: float
     upper: float
     lower_is_open: bool
     upper_is_open: bool
+    lower_converged: bool = True
+    upper_converged: bool = True
+
+    @property
+    def unconverged_ends(self) -> list[str]:
+        ends = {"lower": self.lower_converged, "upper": self.upper_converged}
+        return [end for end, converged in ends.items() if not converged]
 
 
 @dataclass(frozen=True)
@@ -50,6 +60,7 @@ class ParameterEstimate:
     no_se_reason: str | None
     bound: str | None  # "lower" or "upper"
     interval: IfAny[Interval] = None
+    se_converged: bool = True  # if not, `se` may be too small
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +76,8 @@ class GridAxis:
     values: Floats  # [points], or [points, 2] on the triangle of (p0, p1)
     prior: Floats
     posterior: Floats
+    widened_from: IfAny[str] = None  # the default prior that this replaced; the values are then even in log(1 + omega)
+    estimate_outside: IfAny[float] = None  # an omega's estimate, if the prior's range leaves it out
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +93,11 @@ class SitePosteriors:
     log_marginal_likelihood: IfAny[float] = None
     grid: IfAny[dict[str, GridAxis]] = None
     held_at: IfAny[dict[str, float]] = None  # the fit whose branch lengths were used, if not the reported one
+    held_converged: IfAny[bool] = None  # whether that fit did
+
+    @property
+    def widened_axes(self) -> dict[str, GridAxis]:
+        return {name: axis for name, axis in (self.grid or {}).items() if axis.widened_from}
 
 
 @dataclass(frozen=True, eq=False)
