@@ -129,8 +129,11 @@ def test_sites_keep_their_columns_and_a_name_stays_text(tmp_path):
         (["--models", "A"], "needs a foreground"),
         (["--models", "branch", "--foreground", "t99"], "'t99', which is not one tip"),
         (["--foreground", "t1,t2,t3,t4,t5,t6,t7"], "root"),
-        (["--models", "A", "--foreground", "t1", "--foreground", "t2=2"], "takes the labels 0 to 1"),
-        (["--models", "branch", "--foreground", "t1=2"], "without a gap"),
+        (
+            ["--models", "A", "--foreground", "t1", "--foreground", "t2=2"],
+            "takes the labels 0, 1, but the tree has 0, 1, 2",
+        ),
+        (["--models", "A", "--foreground", "t1=2"], "but the tree has 0, 2"),
         (["--models", "D", *(f"--foreground=t{k}={k}" for k in (1, 2, 3))], "fewer clade types or --grid-size 8"),
         (["--each-branch", "--models", "M0,A"], "its null"),
         (["--each-branch", "--foreground", "t1"], "no foreground"),

@@ -1,6 +1,7 @@
 """Branch, branch-site and clade models, and the ways of marking branches."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -181,3 +182,21 @@ def test_a_foreground_without_data_is_reported(gene, tmp_path):
     (tmp_path / "gene.fa").write_text(fasta(gene[0] | {"e": "-" * 750}))
     results = jaxbeb.fit(tmp_path / "gene.fa", gene[2][1], models="M0,branch", se="none")
     assert any("label 1 have no changes or no data" in notice for notice in results.notices)
+
+
+@pytest.mark.parametrize(("model", "first"), [("branch", 0), ("C", 2)])
+def test_a_tree_needs_no_background_and_its_words_name_the_omegas(tmp_path, model, first):
+    shape = "((a{0},b{0}){0},(c{1},(d{1},e{1}){1}){1});"
+    truth = re.sub(r"([a-e]|\))(?!;)", r"\1:0.4", shape).format("", "#1")
+    gene = jaxbeb.simulate(tree=truth, classes="0.5:0.05,0.5:0.2:2", codons=80).genes[0]
+    fits = {}
+    for name, marks in {"plain": ("", " #1"), "named": ("{Group10}", "{Group9}")}.items():
+        (tmp_path / name).write_text(fasta(gene.sequences) + shape.format(*marks))
+        fits[name] = jaxbeb.fit(tmp_path / name, models=model, se="none", grid_size=3)
+    plain, named = (results.fits[model] for results in fits.values())
+    assert named.lnL == pytest.approx(plain.lnL, abs=1e-3) and named.n_parameters == plain.n_parameters
+    fast = named.parameters[f"omega{first + 1}"].estimate
+    assert fast == pytest.approx(plain.parameters[f"omega{first + 1}"].estimate, rel=0.02)
+    assert f"omega{first + 1} {{Group9}} {fast:.3f}" in jaxbeb.summary(fits["named"])
+    assert fits["named"].to_frame("branches").set_index("tips")["label_name"]["a"] == "Group10"
+    assert fits["named"].to_frame("parameters").set_index("label_name")["estimate"]["Group9"] == fast

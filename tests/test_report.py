@@ -101,7 +101,12 @@ def test_each_sites_share_is_the_twins_and_its_codons_are_the_alignments(selecte
 )
 def test_a_result_that_rests_on_little_says_so(parts, gapped, expected):
     sites = np.arange(len(parts))
-    found = caveats(np.array(parts, float), 10 * sites + 10, np.isin(sites, gapped), lambda statistic: statistic > 5.99)
+    found = caveats(
+        np.array(parts, float),
+        list(map(str, 10 * sites + 10)),
+        np.isin(sites, gapped),
+        lambda statistic: statistic > 5.99,
+    )
     assert len(found) == len(expected) and all(map(str.__contains__, found, expected))
 
 
@@ -116,6 +121,19 @@ def test_one_misaligned_gappy_column_is_named_in_the_verdict_and_the_summary(tmp
     assert results.tests[0].p_value < 0.05
     for text in (Page(page(results)[0]).text.partition("Estimates")[0], " ".join(jaxbeb.summary(results).split())):
         assert "rests on one codon, 101" in text and "rests on columns that are gaps in most sequences" in text
+
+
+def test_the_verdict_numbers_sites_in_the_reference_if_one_is_given(tmp_path):
+    tree = "(" + ",".join(f"s{index}:0.06" for index in range(12)) + ");"
+    rows = jaxbeb.simulate(tree=tree, classes="1:0.1", codons=100).genes[0].sequences
+    rows["s3"] = "---" * 7 + rows["s3"][21:]
+    noise = ["TGG", "AAA", "CCC", "GAT", "TTC", "ATG", "CAG", "GGA", "TAC", "ACA", "CAT", "GTT"]
+    (tmp_path / "gene.fa").write_text(
+        fasta({n: row + cell for (n, row), cell in zip(rows.items(), noise, strict=True)}) + tree
+    )
+    results = jaxbeb.fit(tmp_path / "gene.fa", models="M1a,M2a", se="none", grid_size=4, reference="s3")
+    verdict = Page(page(results)[0]).text.partition("Estimates")[0]
+    assert "above 0.95: 94D." in verdict and "rests on one codon, 94:" in verdict
 
 
 def test_a_gene_without_selection_gets_no_such_verdict(tmp_path):

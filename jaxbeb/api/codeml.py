@@ -137,6 +137,13 @@ def _departures(tree: TreeFits, control: Control) -> list[str]:
     fits = {f"NSsites {one.site_model}": one.fit for one in tree.fits}
     notices = doubts(fits)
     for name, fit in fits.items():
+        if fit.beb and (widened := fit.beb.widened_axes):
+            ranges = "; ".join(f"{key.replace('omega', 'w')} {axis.distribution}" for key, axis in widened.items())
+            notices.append(
+                f"The site probabilities of {name} depart from codeml's. An omega lies above codeml's grid, which "
+                f"inflates them, so the grid was widened, with points on a log scale: {ranges}. The fit itself is "
+                "unchanged. `jaxbeb codeml --beb-lengths mle` gives codeml's figures."
+            )
         if fit.beb and fit.beb.held_at:
             notices.append(
                 f"The site probabilities of {name} depart from codeml's. An omega lies above the grid, where codeml's "

@@ -11,6 +11,7 @@ from jaxbeb.api.output import Progress, engine, open_folder, save, silent, versi
 from jaxbeb.codon.memory import estimated_bytes, gpu_suits
 from jaxbeb.config.request import FitOptions, FitRequest
 from jaxbeb.results.records import Bootstrap, Branches, FitResults, ModelFit
+from jaxbeb.results.site_names import site_names
 from jaxbeb.results.storage import OutputFolder
 
 if TYPE_CHECKING:
@@ -52,11 +53,14 @@ def analyse_gene(
     inputs: Inputs, request: FitRequest, progress: Progress = silent, lift: "Lift | None" = None
 ) -> FitResults:
     from jaxbeb.codon.analysis import analyse
+    from jaxbeb.codon.fixed_lengths import analyse_at_fixed_lengths
     from jaxbeb.codon.gene import Gene
     from jaxbeb.codon.optimum import no_lift
 
-    gene = Gene(inputs.alignment, inputs.tree, request.codon_freq, request.estimate_freq)
-    found = analyse(gene, inputs.selection, request, progress, lift or no_lift)
+    names = site_names(inputs.sites, by_reference=request.reference is not None)
+    gene = Gene(inputs.alignment, inputs.tree, request.codon_freq, request.estimate_freq, names)
+    checked_analyse = analyse_at_fixed_lengths if request.branch_lengths == "fixed" else analyse
+    found = checked_analyse(gene, inputs.selection, request, progress, lift or no_lift)
     bootstraps, more = _bootstraps(gene, found, inputs, request, progress) if request.bootstrap else ([], [])
     per_branch = {f"{name} on branch {one.branch}": fit for one in found.each_branch for name, fit in one.fits.items()}
     every_fit = found.fits | per_branch
@@ -68,7 +72,7 @@ def analyse_gene(
         inputs=inputs.files,
         sequences=inputs.alignment.names,
         sites=inputs.sites,
-        branches=Branches(tuple(inputs.tree.branch_names()), inputs.tree.labels),
+        branches=Branches(tuple(inputs.tree.branch_names()), inputs.tree.labels, inputs.label_names or None),
         fits=found.fits,
         tests=tuple(found.tests),
         each_branch=tuple(found.each_branch),

@@ -21,7 +21,7 @@ from jaxbeb.cli.progress import progress_bar
     envvar="JAXBEB_BEB_LENGTHS",
     show_default=True,
     show_envvar=True,
-    help="Branch lengths for BEB: the best fit within the prior's range, or codeml's rule.",
+    help="If an omega exceeds BEB's grid: refit the lengths or widen the grid (prior), or do as codeml (mle).",
 )
 @device_option
 def codeml(control_file: str, beb_lengths: Any, device: str | None) -> None:

@@ -66,7 +66,8 @@ from jaxbeb.cli.common import assignments, device_option, output_options, run_an
 @click.option(
     "--beb-lengths",
     metavar="HOW",
-    help="Branch lengths for BEB: prior (the best fit within its range) or mle (codeml's rule).  [default: prior]",
+    help="If an omega exceeds BEB's grid: prior (refit the lengths within it; for C and D, widen it) or mle "
+    "(codeml's figures).  [default: prior]",
 )
 @click.option("--reference", metavar="NAME", help="Whose residues label the sites.  [default: the first sequence]")
 @click.option("--site-map", metavar="FILE", help="A table of alignment columns and your own numbers for them.")

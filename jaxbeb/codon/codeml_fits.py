@@ -11,6 +11,7 @@ from jaxbeb.codon.analysis import require_possible, start_fitter, uninformative
 from jaxbeb.codon.codeml_vector import CodemlVector
 from jaxbeb.codon.description import describe
 from jaxbeb.codon.fitting import Fitter
+from jaxbeb.codon.fixed_lengths import length_scale
 from jaxbeb.codon.gene import Gene
 from jaxbeb.codon.lengths import parsimony_score
 from jaxbeb.codon.objective import Objective
@@ -72,6 +73,11 @@ def fit_tree(
         found = [optima[name] for _, name in reported]
         found = [optimum.or_better(given.optimum(optimum.objective)) if given else optimum for optimum in found]
         notices = uninformative(fitter, [model for model in selection.models if model.needs_labels])
+        if request.branch_lengths == "fixed" and length_scale(gene, selection.base).is_another_unit:
+            notices.append(
+                "The fixed branch lengths are far from this gene's substitutions per codon. They were used as codeml "
+                "uses them, which distorts omega and can pass as selection; fix_blength = 3 estimates their scale."
+            )
     fits = [_described(fitter, optimum, sites, request) for (sites, _), optimum in zip(reported, found, strict=True)]
     score = parsimony_score(gene) if is_resolved(gene.alignment.cells).all() else -1
     return TreeFits(gene.tree, score, fits), notices

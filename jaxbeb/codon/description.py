@@ -27,6 +27,8 @@ def describe(fitter: Fitter, optimum: Optimum, request: FitRequest, in_full: boo
     if se != "none":
         for name, interval in omega_intervals(fitter, replace(optimum, curvature=curvature)).items():
             parameters[name] = replace(parameters[name], interval=interval)
+    for name, label in model.label_of_omega.items():
+        parameters[name] = replace(parameters[name], label=label)
     names = model.table(estimate.values, median_classes).names
     free_lengths = estimate.lengths[: objective.n_lengths]
     mean_omegas = mixture.mean_omegas[objective.likelihood.labels]
@@ -110,5 +112,7 @@ def _caveats(null: Optimum, alternative: Optimum, p_value: Callable[[float], flo
     gene = null.objective.likelihood.gene
     by_site, alignment = 2 * (alternative.by_pattern - null.by_pattern)[gene.patterns.of_site], gene.alignment
     gapped = alignment.missing() > MOSTLY_MISSING
-    found = robustness.caveats(by_site, alignment.columns, gapped, lambda s: p_value(s) < SIGNIFICANCE)
+    found = robustness.caveats(
+        by_site, gene.site_names or list(map(str, alignment.columns)), gapped, lambda s: p_value(s) < SIGNIFICANCE
+    )
     return tuple(found) or None

@@ -1,7 +1,7 @@
 """What to simulate, and the drawing of its parameters. No JAX, so that a design is checked at once."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -63,11 +63,14 @@ def table_model(name: str, rows: Mapping[str, tuple[float, ...]], label_per_bran
 def design_of_fit(name: str, fit: ModelFit, tree: Tree, n_codons: int, code: GeneticCode, codon_freq: str) -> Design:
     """`tree` is the fitted one."""
     rows = {one.name: (one.proportion, *one.omegas.tolist()) for one in fit.classes}
+    model = table_model(name, rows, label_per_branch=name == "free-ratio")
+    if model.needs_labels:
+        model = replace(model, label_numbers=tuple(np.unique(tree.labels).tolist()))
     return Design(
         tree=tree,
         n_codons=n_codons,
         code=code,
-        model=table_model(name, rows, label_per_branch=name == "free-ratio"),
+        model=model,
         values={"kappa": fit.parameters["kappa"].estimate},
         frequencies=fit.codon_frequencies,
         mutation_frequencies=fit.mutation_frequencies,

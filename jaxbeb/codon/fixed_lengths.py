@@ -4,17 +4,19 @@ A length counts substitutions per codon. If all are too long, a rare class with 
 the test that adds such a class passes with no selection at all.
 """
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
+from jaxbeb.codon.analysis import Findings, Progress, analyse
 from jaxbeb.codon.fitting import Fitter
 from jaxbeb.codon.gene import Gene
+from jaxbeb.codon.optimum import Lift, no_lift
 from jaxbeb.config.request import FitRequest
+from jaxbeb.config.selection import Selection
 from jaxbeb.errors import InputError
 from jaxbeb.inference.ratio_tests import p_value
 from jaxbeb.models.model import CodonModel
 from jaxbeb.models.parameters import LENGTH_SCALE
-from jaxbeb.results.records import SIGNIFICANCE, RatioTest
+from jaxbeb.results.records import SIGNIFICANCE
 
 # Lengths per nucleotide need a factor of about 3. Those of a mixture can be twice M0's, so less than 1 is allowed more.
 _PLAUSIBLE_FACTORS = (1 / 3, 2.0)
@@ -33,13 +35,10 @@ class LengthScale(NamedTuple):
         lowest, highest = _PLAUSIBLE_FACTORS
         return self.p_value < _BEYOND_CHANCE and not lowest < self.factor < highest
 
-    @property
-    def is_in_doubt(self) -> bool:
-        return self.p_value < SIGNIFICANCE
-
 
 def length_scale(gene: Gene, base: CodonModel) -> LengthScale:
     """`base` is M0, with any shared parameters that the user fixed."""
+    gene.require_parameters(base)
     if not gene.tree.lengths.any():
         return LengthScale(1.0, 1.0)
     fixed, scaled = (Fitter(gene, rule, base).one_ratio() for rule in ("fixed", "proportional"))
@@ -47,25 +46,42 @@ def length_scale(gene: Gene, base: CodonModel) -> LengthScale:
     return LengthScale(scaled.estimate.values[LENGTH_SCALE], p_value(statistic, df=1, mixture=False))
 
 
-def refuse_another_unit(scale: LengthScale, request: FitRequest) -> None:
+def analyse_at_fixed_lengths(
+    gene: Gene, selection: Selection, request: FitRequest, progress: Progress, lift: Lift
+) -> Findings:
+    """`analyse`, but refusing lengths that are in another unit, or that a test of selection passes by."""
+    place = request.tree or request.alignment
+    scale = length_scale(gene, selection.base)
+    misfit = (
+        "fixed branch lengths are not this gene's substitutions per codon. The sequences need them multiplied by "
+        f"{scale.factor:.2g}; as they are, they distort omega and can pass as selection."
+    )
+    # M0 alone claims nothing about selection, and is how people find the likelihood of given lengths.
+    if scale.is_another_unit and [model.name for model in selection.models] != ["M0"]:
+        raise InputError(f"{place}: the {misfit}", _REMEDY)
+    found = analyse(gene, selection, request, progress, lift)
     if scale.is_another_unit:
-        raise InputError(
-            f"{request.tree or request.alignment}: the fixed branch lengths are not this gene's substitutions per "
-            f"codon. The sequences need them multiplied by {scale.factor:.2g}, and the misfit would distort omega and "
-            "can pass as selection.",
-            _REMEDY,
-        )
-
-
-def refuse_false_signal(
-    scale: LengthScale, fixed: Iterable[RatioTest], scaled: Iterable[RatioTest], request: FitRequest
-) -> None:
-    """Refuse lengths at which a test passes that fails once they are scaled. Both list the same tests, in order."""
-    for held, freed in zip(fixed, scaled, strict=False):
-        if held.of_selection and held.p_value < SIGNIFICANCE <= freed.p_value:
+        found.notices.append(f"The {misfit} {_REMEDY}")
+    passed = {key: p for key, p in _p_values_of_selection(found).items() if p < SIGNIFICANCE}
+    if passed and scale.p_value < SIGNIFICANCE:
+        scaled_request = request.model_copy(update={"branch_lengths": "proportional", "se": "none"})
+        scaled = _p_values_of_selection(analyse(gene, selection, scaled_request, progress, no_lift))
+        if lost := [test for test in passed if scaled.get(test, 0.0) >= SIGNIFICANCE]:
             raise InputError(
-                f"{request.tree or request.alignment}: {held.null} v {held.alternative} passes only because the fixed "
-                f"branch lengths do not suit this gene, which needs them multiplied by {scale.factor:.2g}. Its p-value "
-                f"goes from {held.p_value:.2g} to {freed.p_value:.2g} when they are.",
+                f"{place}: {lost[0]} passes only because the fixed branch lengths do not suit this gene, which needs "
+                f"them multiplied by {scale.factor:.2g}. With their scale estimated, p goes from "
+                f"{passed[lost[0]]:.2g} to {scaled[lost[0]]:.2g}.",
                 _REMEDY,
             )
+    return found
+
+
+def _p_values_of_selection(found: Findings) -> dict[str, float]:
+    """By the name of each test."""
+    groups = [("", found.tests), *((f" on branch {one.branch}", one.tests) for one in found.each_branch)]
+    return {
+        f"{test.null} v {test.alternative}{where}": test.p_value if test.p_holm is None else test.p_holm
+        for where, tests in groups
+        for test in tests
+        if test.of_selection
+    }

@@ -1,6 +1,6 @@
 """One alignment and tree, prepared for fitting."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -24,6 +24,7 @@ class Gene:
     tree: Tree  # its tips are named exactly as the sequences are
     codon_freq: str = "F3x4"
     estimate_freq: bool = False
+    site_names: Sequence[str] = ()  # for messages; by default, the alignment's columns
 
     @cached_property
     def patterns(self) -> Patterns:

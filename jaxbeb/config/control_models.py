@@ -44,7 +44,7 @@ def _models(control: Control, sites: int, labels: Sequence[int]) -> list[CodonMo
     """The model, after any that it must be fitted after."""
     if (control.model, sites) == (0, 3):
         return discrete(3 if control.is_batch else control.ncatG)
-    known, name = catalog(tuple(labels)), _NAMES[control.model, sites]
+    known, name = catalog(tuple(labels), with_unused_labels=True), _NAMES[control.model, sites]
     model = M0 if name == "branch" and not max(labels) else known[name]
     if name == "D":
         model = replace(model, parameters={**model.parameters, **_CODEML_RANGES_OF_D})

@@ -1,13 +1,13 @@
 """Whether a significant test rests on very little of the alignment."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from jaxbeb.data.arrays import Flags, Floats, Integers
+from jaxbeb.data.arrays import Flags, Floats
 
 
-def caveats(by_site: Floats, columns: Integers, gapped: Flags, passes: Callable[[float], bool]) -> list[str]:
+def caveats(by_site: Floats, site_names: Sequence[str], gapped: Flags, passes: Callable[[float], bool]) -> list[str]:
     """`by_site` adds up to the statistic, and `gapped` marks the columns that most sequences lack.
 
     The parts are taken at the estimates; nothing is refitted.
@@ -15,7 +15,7 @@ def caveats(by_site: Floats, columns: Integers, gapped: Flags, passes: Callable[
     found, total, ranked = [], by_site.sum(), np.argsort(-by_site, kind="stable")
     for count in (1, 2):
         if not passes(total - by_site[ranked[:count]].sum()):
-            named = " and ".join(map(str, np.sort(columns[ranked[:count]])))
+            named = " and ".join(site_names[site] for site in np.sort(ranked[:count]))
             found.append(
                 f"rests on {'one codon' if count == 1 else 'two codons'}, {named}: without "
                 f"{'its' if count == 1 else 'their'} part of the statistic it is not significant. Check the alignment "

@@ -180,9 +180,9 @@ B = CodonModel(
 )
 
 
-def _clade_models(n_types: int) -> tuple[CodonModel, CodonModel]:
+def _clade_models(types: tuple[int, ...]) -> tuple[CodonModel, CodonModel]:
     """C and D (Bielawski and Yang 2004): the last class has an omega for each label, omega2 for label 0 and so on."""
-    own = [f"omega{2 + label}" for label in range(n_types)]
+    own = [f"omega{2 + label}" for label in types]
     all_alike = dict.fromkeys(own, "omega2")
     clade_priors = dict.fromkeys(own, ExtensibleUniform(0, 3))
 
@@ -196,6 +196,7 @@ def _clade_models(n_types: int) -> tuple[CodonModel, CodonModel]:
         classes=classes,
         selected=("2",),
         divergent=True,
+        label_numbers=types,
         prior={**TRIANGLE, "omega0": Uniform(0, 1), **clade_priors},
         nested=(
             Nested("M1a", at=dict.fromkeys(own, 1.0), test=THIRD_CLASS),
@@ -236,14 +237,20 @@ def _one_class(name: str, description: str, omegas: Sequence[str], *nested: Nest
 
 
 @lru_cache(maxsize=8)
-def catalog(labels: tuple[int, ...] = (0, 1, 0)) -> dict[str, CodonModel]:
-    """Every model, for a tree whose branches have these labels."""
-    n_types = max(*labels, 1) + 1
-    branch = _one_class("branch", "an omega per label", [f"omega{label}" for label in range(n_types)])
+def catalog(labels: tuple[int, ...] = (0, 1, 0), with_unused_labels: bool = False) -> dict[str, CodonModel]:
+    """Every model, for a tree whose branches have these labels.
+
+    `with_unused_labels` gives an omega to every label up to the highest, as codeml does.
+    """
+    types = tuple(range(max(labels) + 1) if with_unused_labels else sorted(set(labels)))
+    if len(types) < 2:
+        types = (0, 1)
+    branch = _one_class("branch", "an omega per label", [f"omega{label}" for label in types])
+    branch = replace(branch, label_numbers=types)
     by_label = {f"omega_b{number}": f"omega{label}" for number, label in enumerate(labels, start=1)}
     free = _one_class("free-ratio", "an omega per branch", list(by_label), Nested("branch", by_label, BRANCHES_DIFFER))
     site_models = M0_NULL, M0, M1A, M2A, M2A_REL, M3_2, M3, M7, M8A, M8
-    models = *site_models, branch, replace(free, label_per_branch=True), A_NULL, A, B, *_clade_models(n_types)
+    models = *site_models, branch, replace(free, label_per_branch=True), A_NULL, A, B, *_clade_models(types)
     return {model.name: model for model in models}
 
 

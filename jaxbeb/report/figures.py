@@ -141,7 +141,7 @@ def tree_rows(tree: Tree) -> tuple[Floats, float, bool]:
     return y, row, named
 
 
-def phylogram(title: str, tree: Tree) -> Figure:
+def phylogram(title: str, tree: Tree, label_names: Mapping[int, str]) -> Figure:
     (y, row, named), depths = tree_rows(tree), np.zeros(len(tree.parents))
     for node in range(1, len(depths)):
         depths[node] = depths[tree.parents[node]] + tree.lengths[node - 1]
@@ -162,6 +162,7 @@ def phylogram(title: str, tree: Tree) -> Figure:
         figure.text(x[tip] + 4, y[tip] + 3.3, name, size=min(row - 2, 11), colour=colours[label] if label else INK)
     if len(labels) > 1:
         titles = {0: "Background", 1: "Foreground (#1)"} if labels == [0, 1] else {}
+        titles |= {label: f"{wording.short(name, 20)} (#{label})" for label, name in label_names.items()}
         legend(figure, 20, 16, [(colours[label], titles.get(label, f"Label #{label}")) for label in labels[:8]])
     length = ticks(0, deepest, 8)[1]
     end, base = 20 + length * room / deepest, y.max() + 32

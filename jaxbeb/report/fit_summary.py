@@ -54,7 +54,7 @@ def _estimates(results: FitResults) -> Lines:
     lines, indent = [], 4 + max(map(len, results.fits), default=0)
     for model, fit in results.fits.items():
         shown = [
-            f"{name} {wording.estimate(parameter)}"
+            f"{wording.with_label_name(results, name, parameter)} {wording.estimate(parameter)}"
             for name, parameter in fit.parameters.items()
             if not name.startswith((*FREQUENCY_PREFIXES, "omega_b"))
         ]
@@ -126,7 +126,7 @@ def _sites(results: FitResults, one: SiteList) -> Lines:
     subject = "in the divergent class of" if one.is_divergent else "under positive selection in"
     where = f" on {branch_name(results, one.branch - 1)}" if one.branch else ""
     lines = [f"Sites {subject} {one.model}{where} (Bayes empirical Bayes)"]
-    for paragraph in (wording.caution(one.tests), *wording.caveats(one.tests), wording.held_lengths(beb)):
+    for paragraph in (wording.caution(one.tests), *wording.caveats(one.tests), *wording.grid_notes(beb)):
         lines += wrapped(paragraph)
     ranked = np.argsort(-probabilities, kind="stable")[: (probabilities > LISTED_FROM + 1e-6).sum()]
     shown = np.sort(ranked[: (probabilities > CONFIDENT).sum() + _MOST_DOUBTFUL_SITES])

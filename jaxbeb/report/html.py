@@ -80,11 +80,13 @@ def notebook_html(results: Any) -> str:
     return str(frame.format(page(results, with_links=False)[0]))
 
 
-def _phylogram(title: str, newick: str, gallery: _Gallery, labels: Any = None) -> dict[str, Any]:
+def _phylogram(
+    title: str, newick: str, gallery: _Gallery, labels: Any = None, label_names: dict[int, str] | None = None
+) -> dict[str, Any]:
     tree = read_tree_alone(Source(Path("results.json"), newick, ""))
     if labels is not None:
         tree.labels[:] = labels
-    return gallery.add("tree", figures.phylogram(title, tree))
+    return gallery.add("tree", figures.phylogram(title, tree, label_names or {}))
 
 
 def _fit(results: FitResults, gallery: _Gallery) -> dict[str, Any]:
@@ -141,7 +143,7 @@ def _fitted_tree(results: FitResults, gallery: _Gallery) -> dict[str, Any]:
         decisive = [[test for test in one.tests if test.of_selection] or one.tests for one in results.each_branch]
         labels = np.array([any(map(wording.passes, tests)) for tests in decisive], int)
         title += "; branches that pass as the foreground are marked"
-    return _phylogram(title, fits[name].tree, gallery, labels)
+    return _phylogram(title, fits[name].tree, gallery, labels, results.branches.label_names)
 
 
 def _histograms(results: ScanResults, gallery: _Gallery) -> list[dict[str, Any]]:

@@ -13,7 +13,7 @@ from jaxbeb.data.arrays import as_ranges
 from jaxbeb.errors import InputError
 from jaxbeb.report import evidence_tables, scan_tables, wording
 from jaxbeb.report.sections import Table
-from jaxbeb.results.records import FitResults, ModelFit, SitePosteriors
+from jaxbeb.results.records import FitResults, ModelFit, ParameterEstimate, SitePosteriors
 from jaxbeb.results.studies import Cell, SimulationResults, StudyResults, SweepResults
 
 if TYPE_CHECKING:
@@ -80,7 +80,7 @@ def models_table(results: FitResults) -> Table:
 
 def parameters_table(results: FitResults) -> Table:
     return Table(
-        ("model", "parameter", "estimate", "se", "no_se_reason", "lower_95", "upper_95"),
+        ("model", "parameter", "estimate", "se", "no_se_reason", "lower_95", "upper_95", "not_converged", "label_name"),
         (
             (
                 model,
@@ -90,11 +90,21 @@ def parameters_table(results: FitResults) -> Table:
                 p.no_se_reason,
                 p.interval and p.interval.lower,
                 p.interval and p.interval.upper,
+                _not_converged(p),
+                wording.label_name(results, p),
             )
             for model, fit in _fits(results)
             for name, p in fit.parameters.items()
         ),
     )
+
+
+def _not_converged(parameter: ParameterEstimate) -> str | None:
+    """The columns of a parameter's row whose search stopped short."""
+    columns = [] if parameter.se_converged else ["se"]
+    if parameter.interval:
+        columns += [f"{end}_95" for end in parameter.interval.unconverged_ends]
+    return ",".join(columns) or None
 
 
 _TEST_FIELDS = ("null", "alternative", "statistic", "df", "p_value", "null_distribution")
@@ -146,9 +156,9 @@ def sites_table(results: FitResults) -> Table:
 
 def grid_table(results: FitResults) -> Table:
     return Table(
-        ("model", "parameter", "value", "second_value", "prior", "posterior"),
+        ("model", "parameter", "value", "second_value", "prior", "posterior", "distribution", "widened_from"),
         (
-            (model, name, *[*np.atleast_1d(value), None][:2], prior, posterior)
+            (model, name, *[*np.atleast_1d(value), None][:2], prior, posterior, axis.distribution, axis.widened_from)
             for model, _, posteriors in _posteriors(results)
             for name, axis in (posteriors.grid or {}).items()
             for value, prior, posterior in zip(axis.values, axis.prior, axis.posterior, strict=True)

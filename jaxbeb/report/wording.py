@@ -80,6 +80,16 @@ def branch_name(results: FitResults, index: int) -> str:
     return short(name) if name in results.sequences else f"({short(name.replace(',', ' ... '), 60)})"
 
 
+def label_name(results: FitResults, parameter: ParameterEstimate) -> str | None:
+    """The tree file's word for the branches whose omega this is, if it has one."""
+    return None if parameter.label is None else (results.branches.label_names or {}).get(parameter.label)
+
+
+def with_label_name(results: FitResults, name: str, parameter: ParameterEstimate) -> str:
+    word = label_name(results, parameter)
+    return f"{name} {{{short(word)}}}" if word else name
+
+
 def estimate(parameter: ParameterEstimate) -> str:
     text = number(parameter.estimate)
     if parameter.se is not None:

@@ -61,6 +61,7 @@ class ParameterEstimate:
     bound: str | None  # "lower" or "upper"
     interval: IfAny[Interval] = None
     se_converged: bool = True  # if not, `se` may be too small
+    label: IfAny[int] = None  # of the branches that have this omega, if only those of one label do
 
 
 @dataclass(frozen=True, eq=False)

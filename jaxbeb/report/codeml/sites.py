@@ -60,6 +60,8 @@ def rst_section(results: DataSetResults, control: Control) -> Lines:
             lines += ["", f"lnL = {fit.lnL:12.6f}"]
         if fit.beb:
             lines += _every_site(fit.beb, alignment, residues, not control.model, True)
+        if fit.beb and fit.beb.grid and fit.beb.widened_axes:  # a reader of rst alone would assume codeml's grid
+            lines += _grid(fit.beb.grid)
     return lines
 
 
