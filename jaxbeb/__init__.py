@@ -10,20 +10,20 @@ from jaxbeb._version import __version__
 from jaxbeb.errors import InputError
 
 if TYPE_CHECKING:
-    from jaxbeb.api.dated_simulation import simulate_dated
-    from jaxbeb.api.evidence import evidence
-    from jaxbeb.api.evidence_study import evidence_study
-    from jaxbeb.api.fit import fit
-    from jaxbeb.api.likelihood import log_likelihood
-    from jaxbeb.api.output import write_report
-    from jaxbeb.api.simulate import simulate
-    from jaxbeb.api.study import study
-    from jaxbeb.config.request import FitRequest
-    from jaxbeb.experiments import run, run_config
-    from jaxbeb.report.summary import summary
-    from jaxbeb.results.records import FitResults
-    from jaxbeb.results.storage import load_results
-    from jaxbeb.scans.scan import scan
+    from jaxbeb.dating.simulate.run import simulate_dated
+    from jaxbeb.dating.run import evidence
+    from jaxbeb.dating.study.run import evidence_study
+    from jaxbeb.selection.run import fit
+    from jaxbeb.selection.log_likelihood import log_likelihood
+    from jaxbeb.output.folder import write_report
+    from jaxbeb.selection.simulate.run import simulate
+    from jaxbeb.selection.study.run import study
+    from jaxbeb.selection.settings import FitRequest
+    from jaxbeb.jobs.run import run, run_config
+    from jaxbeb.output.summary import summary
+    from jaxbeb.selection.results import FitResults
+    from jaxbeb.output.storage import load_results
+    from jaxbeb.selection.scan.run import scan
 
 __all__ = [
     "FitRequest",

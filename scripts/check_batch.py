@@ -15,12 +15,12 @@ claim_process()
 import jax
 import numpy as np
 
-from jaxbeb.api.study import check_study
-from jaxbeb.codon.batch import Batch
-from jaxbeb.codon.fitting import Fitter
-from jaxbeb.codon.gene import Gene
-from jaxbeb.codon.simulation import simulate
-from jaxbeb.config.simulation import StudyRequest
+from jaxbeb.selection.study.run import check_study
+from jaxbeb.selection.fit.batch import Batch
+from jaxbeb.selection.fit.fitting import Fitter
+from jaxbeb.selection.likelihood.gene import Gene
+from jaxbeb.selection.simulate.alignments import simulate
+from jaxbeb.selection.simulate.settings import StudyRequest
 
 TOLERANCE = 0.01
 

@@ -16,11 +16,11 @@ claim_process()
 
 import numpy as np
 
-from jaxbeb.api.inputs import read_inputs
-from jaxbeb.codon.beb_range import beb_posteriors
-from jaxbeb.codon.fitting import Fitter
-from jaxbeb.codon.gene import Gene
-from jaxbeb.config.request import FitRequest
+from jaxbeb.selection.inputs import read_inputs
+from jaxbeb.selection.sites.beb_range import beb_posteriors
+from jaxbeb.selection.fit.fitting import Fitter
+from jaxbeb.selection.likelihood.gene import Gene
+from jaxbeb.selection.settings import FitRequest
 from jaxbeb.runtime.threads import side_by_side
 from tests.reference.simulate import evolve, random_tree, write_gene
 from tests.reference.twin import site_classes

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxbeb.inference.evidence import stepping_stone
+from jaxbeb.dating.evidence.estimators import stepping_stone
 from scripts import beast
 from scripts.timing import measure
 

@@ -16,13 +16,13 @@ claim_process()
 
 import numpy as np
 
-from jaxbeb.api.inputs import read_inputs
-from jaxbeb.codon.fitting import Fitter
-from jaxbeb.codon.gene import Gene
-from jaxbeb.codon.objective import Estimate
-from jaxbeb.codon.optimum import polish
-from jaxbeb.config.request import FitRequest
-from jaxbeb.models.catalog import catalog
+from jaxbeb.selection.inputs import read_inputs
+from jaxbeb.selection.fit.fitting import Fitter
+from jaxbeb.selection.likelihood.gene import Gene
+from jaxbeb.selection.likelihood.objective import Estimate
+from jaxbeb.selection.fit.optimum import polish
+from jaxbeb.selection.settings import FitRequest
+from jaxbeb.selection.models.catalog import catalog
 from jaxbeb.runtime.threads import side_by_side
 from tests.reference.simulate import evolve, random_frequencies, random_tree, write_gene
 from tests.reference.twin import site_classes

@@ -20,7 +20,7 @@ import psutil
 from scipy import stats
 
 import jaxbeb
-from jaxbeb.data.tree import random_tree
+from jaxbeb.core.tree import random_tree
 from scripts.codeml_peer import MODELS, time_codeml
 
 OPTIONS = {"models": "A-null,A", "foreground": "t1", "se": "none"}

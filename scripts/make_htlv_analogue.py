@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxbeb.data.genetic_code import CODONS, find_genetic_code
+from jaxbeb.core.genetic_code import CODONS, find_genetic_code
 
 # (synonymous, a transition): sites
 CHANGES = {

@@ -15,9 +15,9 @@ from click.testing import CliRunner
 from hypothesis import strategies as st
 
 from jaxbeb.cli import main
-from jaxbeb.codon.gene import Gene
-from jaxbeb.codon.mixture import Mixture
-from jaxbeb.data.genetic_code import find_genetic_code
+from jaxbeb.selection.likelihood.gene import Gene
+from jaxbeb.selection.likelihood.mixture import Mixture
+from jaxbeb.core.genetic_code import find_genetic_code
 from jaxbeb.io.alignment import read_alignment
 from jaxbeb.io.text import Source
 from jaxbeb.io.tree import read_tree

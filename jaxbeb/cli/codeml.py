@@ -29,7 +29,7 @@ def codeml(control_file: str, beb_lengths: Any, device: str | None) -> None:
 
     CONTROL_FILE defaults to codeml.ctl. Its paths are relative to the working directory.
     """
-    from jaxbeb.api.codeml import run_control_file
+    from jaxbeb.codeml.run import run_control_file
 
     # ete3 takes any text on standard error for a failure, even JAX's remark that a GPU is not being used.
     logging.basicConfig(stream=sys.stdout)

@@ -43,8 +43,8 @@ def assignments(option: str, given: tuple[str, ...]) -> dict[str, str]:
 
 def run_and_print(analysis: Callable[..., Any], request: Any, out: Any, json_only: bool) -> None:
     """`request` is one analysis's, or an experiment."""
-    from jaxbeb.api.output import silent
-    from jaxbeb.report.summary import summary
+    from jaxbeb.output.folder import silent
+    from jaxbeb.output.summary import summary
 
     check_variables()
     try:
@@ -60,7 +60,7 @@ def run_and_print(analysis: Callable[..., Any], request: Any, out: Any, json_onl
 
 
 def _after_stopping(request: Any) -> str:
-    from jaxbeb.config.experiment import RESUMABLE, Experiment
+    from jaxbeb.jobs.experiment import RESUMABLE, Experiment
 
     if isinstance(request, Experiment):
         request = request.runs[0].request

@@ -20,8 +20,8 @@ def run_config(config: str, changes: tuple[str, ...], **options: Any) -> None:
 
     Paths in CONFIG are relative to the file. A scan, comparison or study that was stopped resumes.
     """
-    from jaxbeb.experiments import read_experiment, run_experiment
-    from jaxbeb.io.config_file import read_value
+    from jaxbeb.jobs.run import read_experiment, run_experiment
+    from jaxbeb.jobs.config_file import read_value
 
     overrides = {key: read_value(text, f"--set {key}") for key, text in assignments("--set", changes).items()}
     overrides |= {name: value for name, value in options.items() if value not in (None, False)}

@@ -58,8 +58,8 @@ def evidence(frequencies: str | None, date_pattern: str | None, **options: Any) 
       jaxbeb evidence env.fasta --dates dates.tsv --clock strict,ucld --coalescent constant,skyline
       jaxbeb evidence env.fasta --dates-from-names --use-dates both
     """
-    from jaxbeb.api.evidence import run_evidence
-    from jaxbeb.config.evidence import EvidenceRequest, Substitution
+    from jaxbeb.dating.run import run_evidence
+    from jaxbeb.dating.settings import EvidenceRequest, Substitution
 
     settings = {name: value for name, value in options.items() if value is not None}
     settings |= {name: ",".join(options[name]) or None for name in ("clock", "coalescent", "estimators")}

@@ -93,8 +93,8 @@ def given_settings(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def fit_and_print(settings: dict[str, Any]) -> None:
-    from jaxbeb.api.fit import run_fit
-    from jaxbeb.config.request import FitRequest
+    from jaxbeb.selection.run import run_fit
+    from jaxbeb.selection.settings import FitRequest
 
     request = FitRequest.checked(settings)
     run_and_print(run_fit, request, request.out, request.json_only)

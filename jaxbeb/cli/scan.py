@@ -31,8 +31,8 @@ def scan(**options: Any) -> None:
     FOLDER may also be a manifest: a table with the column `alignment`, and any of `gene`, `tree` and `site_map`.
     The same command resumes a scan that was stopped.
     """
-    from jaxbeb.config.scan import ScanRequest
-    from jaxbeb.scans.scan import run_scan
+    from jaxbeb.selection.scan.settings import ScanRequest
+    from jaxbeb.selection.scan.run import run_scan
 
     genes = Path(options["folder"]).resolve()
     default = (genes.name if genes.is_dir() else genes.stem) + "-jaxbeb"

@@ -53,7 +53,7 @@ _DATED = ("Evidence", "SimulateDated", "Substitution", "ModelSettings", "RootDat
 def json_schema() -> dict[str, Any]:
     from pydantic.json_schema import models_json_schema
 
-    from jaxbeb.config.experiment import ANALYSES
+    from jaxbeb.jobs.experiment import ANALYSES
 
     definitions = models_json_schema([(request, "validation") for request in ANALYSES.values()])[1]["$defs"]
     cases = {"type": "object", "additionalProperties": {"type": ["object", "null"]}}

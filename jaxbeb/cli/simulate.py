@@ -44,8 +44,8 @@ def simulate(**options: Any) -> None:
       jaxbeb simulate --tree gene.nwk --model M2a --from-prior --replicates 100
       jaxbeb simulate --from-fit gene-jaxbeb --model M8
     """
-    from jaxbeb.api.simulate import run_simulation
-    from jaxbeb.config.simulation import SimulateRequest
+    from jaxbeb.selection.simulate.run import run_simulation
+    from jaxbeb.selection.simulate.settings import SimulateRequest
 
     settings = {"out": "simulated-jaxbeb"} | {name: value for name, value in options.items() if value is not None}
     settings |= {name: assignments(f"--{name[:-1]}", options[name]) for name in ("parameters", "priors")}

@@ -7,17 +7,9 @@ from typing import Literal
 
 import numpy as np
 
-from jaxbeb.data.alignment import (
-    BASE_MASKS,
-    UNKNOWN_CELL,
-    Alignment,
-    allowed_bases,
-    allowed_codons,
-    is_resolved,
-    pack_cells,
-)
-from jaxbeb.data.arrays import Flags, Integers, as_ranges
-from jaxbeb.data.genetic_code import CODON_BASES, NCBI_OF_ICODE, GeneticCode, genetic_codes
+from jaxbeb.core.alignment import BASE_MASKS, UNKNOWN_CELL, Alignment, allowed_bases, allowed_codons, is_resolved, pack_cells
+from jaxbeb.core.arrays import Flags, Integers, as_ranges
+from jaxbeb.core.genetic_code import CODON_BASES, NCBI_OF_ICODE, GeneticCode, genetic_codes
 from jaxbeb.io import nexus, phylip
 from jaxbeb.io.sequences import Sequences, check_size, read_clustal, read_fasta, read_mega
 from jaxbeb.io.text import Source

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from jaxbeb.data.tree import Tree
+from jaxbeb.core.tree import Tree
 from jaxbeb.io.text import Source
 
 _MAP_HINT = "or pair sequences with tips in a table for --name-map"

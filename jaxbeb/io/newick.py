@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxbeb.data.tree import Tree
+from jaxbeb.core.tree import Tree
 from jaxbeb.errors import InputError
 from jaxbeb.io.label_names import number_words
 from jaxbeb.io.names import listed

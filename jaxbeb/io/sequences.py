@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from jaxbeb.data.limits import MAX_CODONS, MAX_SEQUENCES
+from jaxbeb.core.limits import MAX_CODONS, MAX_SEQUENCES
 from jaxbeb.io.text import COPIES, Source
 from jaxbeb.runtime.memory import require_memory
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from itertools import islice
 
-from jaxbeb.data.tree import Tree
+from jaxbeb.core.tree import Tree
 from jaxbeb.errors import InputError
 from jaxbeb.io import nexus
 from jaxbeb.io.names import NameIndex, listed

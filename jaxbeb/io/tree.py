@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from jaxbeb.data.tree import Tree
+from jaxbeb.core.tree import Tree
 from jaxbeb.errors import InputError
 from jaxbeb.io import nexus
 from jaxbeb.io.names import NameIndex, listed, match_tips

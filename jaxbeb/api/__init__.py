@@ -1,1 +1,0 @@
-"""Read, check, compute and save one analysis."""

@@ -1,0 +1,1 @@
+"""A stand-in for codeml: its control files, its conventions and its output files."""

@@ -1,1 +1,0 @@
-"""Codon models of selection: their likelihood, fitting, standard errors and empirical Bayes."""

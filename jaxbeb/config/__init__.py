@@ -1,1 +1,0 @@
-"""The one validated request that the command line and the Python API both build."""

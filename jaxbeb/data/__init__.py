@@ -1,1 +1,0 @@
-"""Alignments, trees and genetic codes as arrays."""

@@ -1,1 +1,0 @@
-"""Dated trees: the nucleotide likelihood, clocks and coalescents, their sampler, and marginal likelihoods."""

@@ -1,0 +1,1 @@
+"""Comparisons of clock and demographic models on dated trees, by marginal likelihood."""

@@ -1,0 +1,1 @@
+"""Read sampling dates, from tables and from names."""

@@ -1,0 +1,1 @@
+"""Estimators of the marginal likelihood, and the paths that feed them."""

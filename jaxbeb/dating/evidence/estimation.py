@@ -1,0 +1,194 @@
+"""Take each model through its stages, until their targets are met or their budgets spent."""
+
+import math
+import threading
+import time
+import zlib
+from collections.abc import Callable, Mapping
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, as_completed
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from jaxbeb.dating.settings import EvidenceSettings
+from jaxbeb.dating.alignment import DatedAlignment
+from jaxbeb.dating.evidence import annealed_paths, ladder, bridges
+from jaxbeb.dating.mcmc import posterior
+from jaxbeb.dating.model.problem import Problem, problem_of, sites_of
+from jaxbeb.dating.mcmc.checkpoint import Progress
+from jaxbeb.dating.mcmc.sampler import Sampler
+from jaxbeb.dating.mcmc.diagnostics import each_run
+from jaxbeb.dating.evidence.estimators import Estimate, path_sampling, stepping_stone
+from jaxbeb.runtime.threads import available_cores, in_this_context
+
+_TITLES = {"posterior": "Sampling trees", "gss": "Crossing the stones", "ladder": "Power posteriors"}
+_SECONDS_BETWEEN_SAVES = 10.0
+_MOST_SWEEPS_AT_ONCE = 4096  # of one chain, so that little is lost if the work is stopped
+_SHARED_PART = 0.5  # of the target SE, that a bridge between two models may take
+
+
+class Store(Protocol):
+    def load(self, model: str, restore: Callable[[Mapping[str, Any]], Progress]) -> Progress | None: ...
+    def save(self, model: str, arrays: Mapping[str, Any]) -> None: ...
+
+
+@dataclass
+class Finding:
+    """Estimates come from all the runs, and then from each."""
+
+    problem: Problem
+    progress: Progress
+    unmet: list[str] = field(default_factory=list)
+    anchor: str = ""  # the model whose stones were crossed: this one, or one that it shares trees with
+    at_anchor: list[Estimate] = field(default_factory=list)
+    from_anchor: list[Estimate] = field(default_factory=list)
+
+    @property
+    def log_marginal_likelihood(self) -> list[Estimate]:
+        return [whole.plus(link) for whole, link in zip(self.at_anchor, self.from_anchor, strict=True)]
+
+    def sampled(self) -> bridges.Sampled:
+        return bridges.Sampled(self.problem, posterior.after_burn_in(self.progress))
+
+
+class _Model:
+    def __init__(
+        self, name: str, sampler: Sampler, settings: EvidenceSettings, store: Store | None, report: Callable[[], None]
+    ) -> None:
+        self.name, self.sampler, self._settings, self._store, self._report = name, sampler, settings, store, report
+        self._most_kept = max(1024, 8 * settings.target_ess // settings.runs)
+        self._saved = time.monotonic(), 0
+        self.shares = dict.fromkeys(["posterior", "gss"] + ["ladder"] * settings.needs_ladder, 0.0)  # that are done
+
+    def _left(self, progress: Progress, stage: str, shortfall: float) -> int:
+        """The sweeps that the stage may still take: 0 once it is finished. It also saves and reports."""
+        budget = self._settings.max_sweeps
+        left = max(budget - progress.sweeps[stage], 0) if shortfall > 1 else 0
+        is_due = not left or time.monotonic() - self._saved[0] > _SECONDS_BETWEEN_SAVES
+        if self._store and is_due and progress.extent != self._saved[1]:
+            self._store.save(self.name, progress.as_arrays())
+            self._saved = time.monotonic(), progress.extent
+        self.shares[stage] = max(self.shares[stage], 1 / max(shortfall, 1), 1 - left / budget)
+        self._report()
+        return left
+
+    def _sample_posterior(self, progress: Progress) -> list[str]:
+        target = self._settings.target_ess
+        while True:
+            found = posterior.mixing_of(self.sampler.problem, posterior.after_burn_in(progress))
+            shortfall = max(target / found.ess, 1.2 * (found.r_hat > posterior.GREATEST_R_HAT))
+            if not (left := self._left(progress, "posterior", shortfall)):
+                break
+            held = progress.samples.log_likelihood.shape[1]
+            count = posterior.next_count(
+                held, shortfall, progress.thinning, min(left // progress.runs, _MOST_SWEEPS_AT_ONCE)
+            )
+            posterior.extend(self.sampler, progress, count, self._most_kept)
+        unmet = [f"the ESS of {found.slowest} is {found.ess:.0f}, short of {target}"] * (found.ess < target)
+        return unmet + [f"the runs disagree (R-hat {found.r_hat:.2f})"] * (found.r_hat > posterior.GREATEST_R_HAT)
+
+    def _cross_stones(self, progress: Progress, target: float) -> None:
+        if not progress.crossings:
+            annealed_paths.cross_once(self.sampler, progress, math.inf, 0, self._most_kept)
+        while left := self._left(progress, "gss", shortfall := annealed_paths.estimate(progress).variance / target**2):
+            annealed_paths.cross_once(self.sampler, progress, shortfall, left, self._most_kept)
+
+    def _share_trees(self, found: Finding, relatives: Mapping[str, Finding]) -> bool:
+        for name, other in relatives.items():
+            if other.anchor == name:
+                link = bridges.log_bayes_factor(found.sampled(), other.sampled(), self.sampler.rng("sharing", 0))
+                if link[0].se <= _SHARED_PART * self._settings.target_se:
+                    found.anchor, found.at_anchor, found.from_anchor = name, other.at_anchor, link
+                    self._left(found.progress, "gss", 0.0)
+                    return True
+        return False
+
+    def estimate(self, earlier: Mapping[str, "Future[Finding]"], has_followers: bool) -> Finding:
+        settings, stored = self._settings, self._store and self._store.load(self.name, Progress.from_arrays)
+        progress = stored or posterior.warm_up(self.sampler, settings.runs, settings.max_sweeps)
+        self._saved = time.monotonic(), stored.extent if stored else 0
+        found = Finding(self.sampler.problem, progress, anchor=self.name)
+        if not progress.crossings:
+            found.unmet = self._sample_posterior(progress)
+        if progress.crossings or not self._share_trees(found, {name: own.result() for name, own in earlier.items()}):
+            self._cross_stones(progress, settings.target_se * math.sqrt(1 - has_followers * _SHARED_PART**2))
+            found.unmet = self._sample_posterior(progress)  # which the stones have made longer
+            found.at_anchor = [annealed_paths.estimate(progress, run) for run in each_run(progress.runs)]
+            found.from_anchor = [Estimate(0.0, 0.0)] * len(found.at_anchor)
+        if not (se := found.log_marginal_likelihood[0].se) <= settings.target_se:
+            found.unmet.append(f"the SE of the log marginal likelihood is {se:.2g}, above {settings.target_se:g}")
+        return found
+
+    def climb_ladder(self, found: Finding) -> None:
+        progress, target = found.progress, self._settings.path_se
+        if len(progress.rung_spacing) != self._settings.path_steps + 1:
+            ladder.descend(self.sampler, progress, self._settings.path_steps)
+        while True:
+            se = max(estimator(*ladder.rung_samples(progress)).se for estimator in (path_sampling, stepping_stone))
+            if not (left := self._left(progress, "ladder", (se / target) ** 2)):
+                break
+            ladder.extend_rungs(self.sampler, progress, (se / target) ** 2, left)
+        if se > target:
+            found.unmet.append(f"the SE of path sampling or stepping-stone is {se:.2g}, above {target:g}")
+
+
+def problems_of(alignment: DatedAlignment, settings: EvidenceSettings) -> dict[str, Problem]:
+    sites, span = sites_of(alignment, settings.substitution.gamma_categories), float(alignment.heights.max())
+    return {
+        name: problem_of(
+            alignment, sites, own.kind, settings.substitution, settings.priors_of(own, span), settings.skyline_groups
+        )
+        for name, own in settings.named_models().items()
+    }
+
+
+def estimate_evidence(
+    alignment: DatedAlignment,
+    settings: EvidenceSettings,
+    seed: tuple[int, ...],
+    store: Store | None = None,
+    progress: Callable[[str, float], None] = lambda stage, share: None,
+) -> dict[str, Finding]:
+    stopping, reporting = threading.Event(), threading.Lock()
+
+    def pulse() -> None:
+        if stopping.is_set():
+            raise CancelledError
+
+    def report() -> None:
+        with reporting:
+            shares = [(stage, share) for model in models for stage, share in model.shares.items()]
+            stage = next((name for name in _TITLES if any(share < 1 for own, share in shares if own == name)), "gss")
+            progress(_TITLES[stage], sum(share for _, share in shares) / len(shares))
+
+    models = [
+        _Model(
+            name, Sampler(problem, (*seed, zlib.crc32(name.encode())), settings.batched, pulse), settings, store, report
+        )
+        for name, problem in problems_of(alignment, settings).items()
+    ]
+    # These threads only hand out chains to those of `side_by_side`, and wait. Each waits only on earlier ones.
+    drivers = ThreadPoolExecutor(available_cores(), thread_name_prefix="jaxbeb-model")
+    try:
+        futures: dict[str, Future[Finding]] = {}
+        for model in models:
+            family = [
+                one.name
+                for one in models
+                if settings.share_trees and bridges.can_share(one.sampler.problem, model.sampler.problem)
+            ]
+            earlier = {name: futures[name] for name in family if name in futures}
+            futures[model.name] = drivers.submit(
+                in_this_context(model.estimate), earlier, len(family) > len(earlier) + 1
+            )
+        for done in as_completed(futures.values()):
+            done.result()
+        findings = {name: future.result() for name, future in futures.items()}
+        if settings.needs_ladder:
+            for finished in as_completed(
+                [drivers.submit(in_this_context(one.climb_ladder), findings[one.name]) for one in models]
+            ):
+                finished.result()
+        return findings
+    finally:
+        stopping.set()
+        drivers.shutdown(cancel_futures=True)

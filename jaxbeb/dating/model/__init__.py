@@ -1,0 +1,1 @@
+"""Clocks, coalescents, substitution models and their priors."""

@@ -1,0 +1,1 @@
+"""Text, tables, figures and BEAST's files, from results of dated trees. No JAX."""

@@ -1,0 +1,55 @@
+"""Simulate a dated alignment, from settings to files."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxbeb.output.folder import Progress, open_folder, save, silent, versions
+from jaxbeb.dating.simulate.settings import SimulateDatedRequest
+from jaxbeb.core.tree import Tree
+from jaxbeb.dating.model.parameters import NUCLEOTIDES
+from jaxbeb.dating.results import DatedSimulationResults, SummaryTree
+from jaxbeb.output.storage import OutputFolder
+from jaxbeb.runtime.memory import require_memory
+
+_FILES = "simulated.fasta", "simulated_dates.tsv", "simulated.nwk"
+
+
+def simulate_dated(**settings: Any) -> DatedSimulationResults:
+    """The keywords are the settings of a `simulate_dated` config; nothing is written without `out`."""
+    return run_dated_simulation(SimulateDatedRequest.checked(settings))
+
+
+def check_dated_simulation(request: SimulateDatedRequest) -> OutputFolder | None:
+    require_memory(6 * (request.tips or len(request.tip_dates)) * request.sites, "The simulation", "Use fewer sites.")
+    return open_folder(request, "simulate_dated", (), _FILES)
+
+
+def run_dated_simulation(request: SimulateDatedRequest, progress: Progress = silent) -> DatedSimulationResults:
+    folder = check_dated_simulation(request)
+    progress("Simulating", 0.0)
+    from jaxbeb.dating.simulate import genealogy
+
+    dates, (parents, heights), rates, bases, values = genealogy.simulate_dated(
+        request, np.random.default_rng(request.seed)
+    )
+    names, letters = [f"t{tip + 1}" for tip in range(len(dates))], np.frombuffer(NUCLEOTIDES.encode(), np.uint8)
+    sequences = {name: letters[row].tobytes().decode() for name, row in zip(names, bases, strict=True)}
+    results = DatedSimulationResults(
+        schema=1,
+        analysis="simulate_dated",
+        versions=versions(),
+        settings=request.recorded(),
+        dates=dict(zip(names, dates.tolist(), strict=True)),
+        parameters=values | {"tmrca": float(dates.max() - heights[-1])},
+        tree=SummaryTree(parents, heights, heights, heights, np.ones(len(heights)), rates),
+        notices=(),
+        sequences=sequences,
+    )
+    texts = (
+        "".join(f">{name}\n{row}\n" for name, row in sequences.items()),
+        "name\tdate\n" + "".join(f"{name}\t{date!r}\n" for name, date in results.dates.items()),
+        Tree.from_parents(parents, names + [""] * (len(names) - 1), heights[parents] - heights).newick() + "\n",
+    )
+    save(results, folder, request.json_only, zip(_FILES, texts, strict=True))
+    return results

@@ -1,0 +1,1 @@
+"""Simulation studies of how well each estimator tells two models apart."""

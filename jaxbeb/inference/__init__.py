@@ -1,1 +1,0 @@
-"""Optimisation, curvature and tests for any smooth log-likelihood."""

@@ -1,0 +1,1 @@
+"""Run any analysis from a config file, alone or as a sweep."""

@@ -1,0 +1,132 @@
+"""Run any request, or a config file."""
+
+import glob
+from collections.abc import Callable, Mapping
+from functools import cache, partial
+from os import PathLike
+from pathlib import Path
+from typing import Any, overload
+
+from jaxbeb.dating.simulate.run import check_dated_simulation, run_dated_simulation
+from jaxbeb.dating.run import check_evidence, run_evidence
+from jaxbeb.dating.study.run import check_evidence_study, run_evidence_study
+from jaxbeb.selection.run import check_fit, run_fit
+from jaxbeb.output.folder import Progress, absolute, open_folder, save, silent, versions
+from jaxbeb.selection.simulate.run import check_simulation, run_simulation
+from jaxbeb.selection.study.run import check_study, run_study
+from jaxbeb.core.settings import Request
+from jaxbeb.dating.simulate.settings import EvidenceStudyRequest, SimulateDatedRequest
+from jaxbeb.dating.settings import EvidenceRequest
+from jaxbeb.jobs.experiment import MAX_PROBLEMS, RESUMABLE, Document, Experiment, override, plan_experiment, with_input_paths
+from jaxbeb.selection.settings import FitRequest
+from jaxbeb.selection.scan.settings import ScanRequest
+from jaxbeb.selection.simulate.settings import SimulateRequest, StudyRequest
+from jaxbeb.errors import InputError
+from jaxbeb.jobs.config_file import read_config
+from jaxbeb.io.text import read_source
+from jaxbeb.output.tables import compared_rows
+from jaxbeb.selection.results import FitResults
+from jaxbeb.output.storage import RESULTS_FILE, AnyResults, load_results
+from jaxbeb.selection.study.results import SweepResults, SweepRun
+from jaxbeb.selection.scan.run import check_scan, run_scan
+
+_STEPS: dict[type[Request], tuple[Callable[..., object], Callable[..., AnyResults]]] = {
+    FitRequest: (check_fit, run_fit),
+    SimulateRequest: (check_simulation, run_simulation),
+    StudyRequest: (check_study, run_study),
+    ScanRequest: (check_scan, run_scan),
+    EvidenceRequest: (check_evidence, run_evidence),
+    SimulateDatedRequest: (check_dated_simulation, run_dated_simulation),
+    EvidenceStudyRequest: (check_evidence_study, run_evidence_study),
+}
+
+
+@overload
+def run(request: FitRequest, progress: Progress | None = None) -> FitResults: ...
+@overload
+def run(request: Request, progress: Progress | None = None) -> AnyResults: ...
+def run(request: Request, progress: Progress | None = None) -> AnyResults:
+    """Carry out a request. `progress` is told each stage, and the share of the work that is done."""
+    return next(steps[1] for kind, steps in _STEPS.items() if isinstance(request, kind))(request, progress or silent)
+
+
+def run_config(path: str | PathLike[str], progress: Progress | None = None, **overrides: Any) -> Any:
+    """Run a config file. The keywords replace its settings; paths among them are relative to the working directory."""
+    return run_experiment(read_experiment(Path(path), overrides), progress or silent)
+
+
+def read_experiment(path: Path, overrides: Mapping[str, Any], default_out: Path | None = None) -> Experiment:
+    document = read_config(read_source(path))
+    given = {key: str(value) if isinstance(value, PathLike) else value for key, value in overrides.items()}
+    written = {key: document.settings.pop(key, None) for key in ("data", "out")}
+    for key, value in written.items():
+        if isinstance(value, list | dict):
+            document.complain((key,), "should be the name of one folder.")
+    beside = {key: path.parent / _at_home(str(value)) for key, value in written.items() if value is not None}
+    data = Path(given.pop("data")) if "data" in given else beside.get("data")
+    document.settings = with_input_paths(document.settings, cache(partial(_located, document, data)))
+    document.settings["out"] = beside.get("out", default_out)
+    for key, value in with_input_paths(given, absolute).items():
+        override(document, key, value)
+    return plan_experiment(document)
+
+
+def _at_home(name: str) -> Path:
+    return Path(name).expanduser() if name.startswith("~/") else Path(name)
+
+
+def _located(document: Document, data: Path | None, name: str) -> Path:
+    """Beside the config file or else, given a data folder, in it or up to two folders below it."""
+    path = document.path.absolute().parent / _at_home(name)
+    if not data or len(document.problems) >= MAX_PROBLEMS or path.exists() or Path(name).is_absolute():
+        return path
+    for depth in range(3):
+        found = sorted(data.absolute().glob("*/" * depth + glob.escape(name)))
+        if len(found) > 1:
+            document.complain(("data",), f"{name} could be {found[0]} or {found[1]}; write its folder too.")
+        if found:
+            return found[0]
+    document.complain(("data",), f"{name} is not in {data}; name the folder that holds it with --data.")
+    return path
+
+
+def run_experiment(experiment: Experiment, progress: Progress) -> AnyResults:
+    if not experiment.sweep:
+        return run(experiment.runs[0].request, progress)
+    output, notices = experiment.output, []
+    requests = [
+        one.request.model_copy(update={"out": output.out and output.out / one.folder}) for one in experiment.runs
+    ]
+    for one, request in zip(experiment.runs, requests, strict=True):
+        try:
+            _STEPS[type(request)][0](request)
+        except InputError as error:
+            raise InputError(f"In the case {', '.join(one.case.values()):.200}: {error.message}", error.hint) from None
+    folder = open_folder(output.model_copy(update={"overwrite": output.overwrite or _resumes(experiment)}), "sweep")
+    from jaxbeb.runtime.devices import gpus
+
+    if output.device != "cpu":
+        gpus()  # now, since a first case on the CPU would hide them from the rest
+    found = []
+    for index, (one, request) in enumerate(zip(experiment.runs, requests, strict=True)):
+        found.append(run(request, partial(_within, progress, index, len(requests))))
+        notices += [f"{', '.join(one.case.values())}: {notice}" for notice in found[-1].notices]
+    runs = (SweepRun(one.case, one.folder, compared_rows(own)) for one, own in zip(experiment.runs, found, strict=True))
+    results = SweepResults(1, "sweep", versions(), experiment.sweep, tuple(runs), tuple(notices), tuple(found))
+    save(results, folder, output.json_only)
+    return results
+
+
+def _within(progress: Progress, index: int, count: int, stage: str, share: float) -> None:
+    progress(f"Case {index + 1} of {count}", (index + share) / count)
+
+
+def _resumes(experiment: Experiment) -> bool:
+    """Whether the folder holds a sweep of these same resumable analyses, which are checked one by one."""
+    out = experiment.output.out
+    if not (out and (out / RESULTS_FILE).is_file() and isinstance(experiment.runs[0].request, RESUMABLE)):
+        return False
+    stored = load_results(out)
+    return isinstance(stored, SweepResults) and {one.folder for one in stored.runs} <= {
+        one.folder for one in experiment.runs
+    }

@@ -1,0 +1,7 @@
+"""The model catalog: parameters, class tables, priors and tests. Plain arithmetic, which needs no JAX."""
+
+from jaxbeb.selection.models.model import Beta, CodonModel, Nested, Test
+from jaxbeb.selection.models.parameters import Omega, Positive, Proportion
+from jaxbeb.selection.models.priors import Dirichlet, Uniform
+
+__all__ = ["Beta", "CodonModel", "Dirichlet", "Nested", "Omega", "Positive", "Proportion", "Test", "Uniform"]

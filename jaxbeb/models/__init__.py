@@ -1,7 +1,0 @@
-"""The model catalog: parameters, class tables, priors and tests. Plain arithmetic, which needs no JAX."""
-
-from jaxbeb.models.model import Beta, CodonModel, Nested, Test
-from jaxbeb.models.parameters import Omega, Positive, Proportion
-from jaxbeb.models.priors import Dirichlet, Uniform
-
-__all__ = ["Beta", "CodonModel", "Dirichlet", "Nested", "Omega", "Positive", "Proportion", "Test", "Uniform"]

@@ -1,1 +1,0 @@
-"""Text and tables, drawn from results alone."""

@@ -1,1 +1,0 @@
-"""Frozen result records and their JSON."""

@@ -1,1 +1,0 @@
-"""Fit thousands of genes on a Dask cluster, and correct their tests for one another."""

@@ -1,0 +1,1 @@
+"""Tests of positive selection with codon models."""

@@ -1,0 +1,1 @@
+"""Checks that a significant test is not an artefact."""

@@ -1,0 +1,199 @@
+"""Maximum-likelihood fits with a checked optimum."""
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial, reduce
+from typing import Self
+
+import numpy as np
+
+from jaxbeb.selection.fit.explorer import Explorer
+from jaxbeb.selection.likelihood.gene import Gene
+from jaxbeb.selection.fit.starting_lengths import parsimony_lengths, rescaled, root_placements, starting_lengths, starts_for_a_wrong_tree
+from jaxbeb.selection.likelihood.mixture import MixtureLikelihood
+from jaxbeb.selection.likelihood.objective import Estimate, Objective
+from jaxbeb.selection.fit.optimum import SAME_FIT, Lift, Optimum, no_lift, polish
+from jaxbeb.core.arrays import Integers
+from jaxbeb.selection.models.catalog import M0
+from jaxbeb.selection.models.model import CodonModel, Nested
+from jaxbeb.selection.models.parameters import LENGTH_SCALE, LONGEST_BRANCH, Positive
+from jaxbeb.runtime.threads import side_by_side
+
+RESTARTS = 6  # of a model with an omega for each branch
+
+Fits = Mapping[str, Optimum]
+
+
+class Fitter:
+    """Fits models to one gene. All build on the fit of `base`, which is M0 with any shared parameters fixed."""
+
+    def __init__(
+        self, gene: Gene, branch_lengths: str = "estimate", base: CodonModel = M0, lift: Lift = no_lift
+    ) -> None:
+        self.gene, self.labels = gene, gene.tree.labels
+        self._branch_lengths, self._base, self._lift = branch_lengths, base, lift
+        self.unlabelled = MixtureLikelihood(gene, np.zeros(gene.tree.n_branches, int))
+        self._likelihoods = {self.unlabelled.labels.tobytes(): self.unlabelled}
+        self._one_ratio: Optimum | None = None
+        self._explorer: Explorer | None = None
+        self._ranges = {}
+        if branch_lengths == "proportional":
+            longest = float(gene.tree.lengths.max())
+            self._ranges[LENGTH_SCALE] = Positive(1e-9 / longest, LONGEST_BRANCH / longest, typical=(0.5, 2))
+
+    def forked(self, labels: Integers) -> Self:
+        """A fitter for another thread, and perhaps other foregrounds, which keeps all that does not depend on them."""
+        other = copy.copy(self)
+        other.labels, other._likelihoods = labels, dict(self._likelihoods)
+        other._explorer = self._explorer and self._explorer.forked()
+        return other
+
+    def likelihood(self, model: CodonModel) -> MixtureLikelihood:
+        labels = model.branch_labels(self.labels)
+        if labels.tobytes() not in self._likelihoods:
+            self._likelihoods[labels.tobytes()] = MixtureLikelihood(self.gene, labels)
+        return self._likelihoods[labels.tobytes()]
+
+    def objective(self, model: CodonModel) -> Objective:
+        held = None if self._branch_lengths == "estimate" else self.gene.tree.lengths
+        if self._branch_lengths == "M0":
+            held = None if model is self._base else self.one_ratio().estimate.lengths
+        return Objective(self.likelihood(model), model, held, self._ranges)
+
+    def _one_ratio_starts(self) -> list[Estimate]:
+        values, held = {**self.gene.starting_rates, "omega": 0.4}, self.objective(self._base).held_lengths
+        if self._ranges:
+            values[LENGTH_SCALE] = parsimony_lengths(self.gene).sum() / self.gene.tree.lengths.sum()
+        starts = [Estimate(values, one) for one in (starting_lengths(self.gene) if held is None else [held])]
+        return starts + [Estimate({**values, **self._base.starts}, starts[0].lengths)] * bool(self._base.starts)
+
+    def one_ratio(self) -> Optimum:
+        if not self._one_ratio:
+            objective = self.objective(self._base)
+            optima = side_by_side(partial(polish, objective, lift=self._lift), self._one_ratio_starts())
+            best = reduce(Optimum.or_better, optima)
+            for lengths in starts_for_a_wrong_tree(self.gene, best.estimate.lengths) if objective.n_lengths else ():
+                best = best.or_better(polish(objective, replace(best.estimate, lengths=lengths), to_beat=best.lnL))
+            self._one_ratio = best
+        return self._one_ratio
+
+    def explorer(self) -> Explorer:
+        if not self._explorer:
+            self._explorer = Explorer(self.one_ratio(), self._branch_lengths == "estimate", self._lift)
+        return self._explorer
+
+    def fit_all(
+        self,
+        models: Sequence[CodonModel],
+        starting: Callable[[CodonModel], None] | None = None,
+        known: Fits | None = None,
+    ) -> dict[str, Optimum]:
+        """Fit the models that are not `known`, simplest first, so that none ends below one that is nested in it."""
+        fitted = dict(known or {})
+        ordered = [model for model in simplest_first(models) if model.name not in fitted]
+        for model in ordered:
+            if starting:
+                starting(model)
+            fitted[model.name] = self.fit(model, fitted)
+        for model in reversed(ordered):
+            for nested in model.nested:
+                if nested.test and nested.name in fitted:
+                    fitted[nested.name] = self._learn_from(fitted[model.name], nested, fitted[nested.name])
+        for model in ordered:
+            fitted[model.name] = _in_order(self._at_least_nested(fitted[model.name], fitted))
+        return {model.name: fitted[model.name] for model in models}
+
+    def fit(self, model: CodonModel, fitted: Fits, *near: Optimum) -> Optimum:
+        """`near` are fits to start from, besides the points of the search."""
+        best = self.one_ratio()
+        if model is not self._base:
+            objective = self.objective(model)
+            nested = [embedded(model, fitted[n.name].estimate, n) for n in model.nested if n.name in fitted]
+            base = near[0].estimate if near else nested[-1] if nested else embedded(model, best.estimate)
+            if model.is_mixture and len(model.space):
+                guide = near[0] if near else max([best, *_alike(model, fitted)], key=lambda fit: fit.lnL)
+                best = self.explorer().best_fit(objective, fitted, guide, [fit.estimate.values for fit in near])
+            else:
+                best = self._climb(objective, base)
+            if model.starts:
+                best = best.or_better(polish(objective, Estimate({**base.values, **model.starts}, base.lengths)))
+        return self._at_least_nested(best, fitted)
+
+    def _at_least_nested(self, optimum: Optimum, fitted: Fits) -> Optimum:
+        objective = optimum.objective
+        # In reverse, so that of several equal fits the simplest has the last word.
+        for nested in reversed(objective.model.nested):
+            if nested.exact and nested.name in fitted and optimum.lnL < fitted[nested.name].lnL + SAME_FIT:
+                start = embedded(objective.model, fitted[nested.name].estimate, nested)
+                if not np.array_equal(objective.coordinates(start), optimum.point):
+                    optimum = polish(objective, start).or_better(optimum)
+        return optimum
+
+    def _learn_from(self, alternative: Optimum, nested: Nested, null: Optimum) -> Optimum:
+        """Refit the null if the alternative's estimates show a better optimum of it, which would inflate the test."""
+        found, own, objective = alternative.estimate, null.estimate, null.objective
+        if alternative.lnL < null.lnL + SAME_FIT:
+            return null
+        starts = [Estimate({**own.values, **nested.project(found.values)}, found.lengths)]
+        if objective.n_lengths:
+            starts.append(Estimate(own.values, rescaled(found.lengths, objective.likelihood.labels, like=own.lengths)))
+        for start in starts:
+            if objective.value(objective.coordinates(start)) > null.lnL + 10 * SAME_FIT:
+                null = polish(objective, start)
+        return null
+
+    def _climb(self, objective: Objective, base: Estimate) -> Optimum:
+        """A model with no mixture to search."""
+        placements = root_placements(objective.likelihood, base.lengths) if objective.n_lengths else [base.lengths]
+        starts = [replace(base, lengths=placed) for placed in placements]
+        if objective.model.label_per_branch:
+            # Neighbouring branches can trade changes of one kind or the other, which gives many shallow optima.
+            rng, names = np.random.default_rng(0), list(objective.model.space.free)
+            for _ in range(RESTARTS):
+                omegas = dict(zip(names, np.exp(rng.normal(-1, 2.5, len(names))).tolist(), strict=True))
+                lengths = (base.lengths + 1 / self.gene.coverage) * np.exp(rng.normal(0, 0.5, len(base.lengths)))
+                starts.append(Estimate({**base.values, **omegas}, lengths))
+        first = polish(objective, starts[0], lift=self._lift)
+        others = side_by_side(partial(polish, objective, to_beat=first.lnL, lift=self._lift), starts[1:])
+        return reduce(Optimum.or_better, others, first)
+
+
+def _alike(model: CodonModel, fitted: Fits) -> list[Optimum]:
+    """The fits whose rates and lengths should be close to this model's."""
+    nested = {one.name for one in model.nested}
+    return [fit for name, fit in fitted.items() if name in nested or fit.objective.model.n_labels == 1]
+
+
+def simplest_first(models: Sequence[CodonModel]) -> list[CodonModel]:
+    waiting, ordered = sorted(models, key=lambda model: (model.n_labels, model.has_beta, len(model.space))), []
+    while waiting:
+        names = {model.name for model in waiting}
+        ready = (model for model in waiting if not any(nested.name in names for nested in model.nested))
+        ordered.append(next(ready, waiting[0]))
+        waiting.remove(ordered[-1])
+    return ordered
+
+
+def embedded(model: CodonModel, simpler: Estimate, nested: Nested | None = None) -> Estimate:
+    """A simpler model's estimate as a point of `model`.
+
+    Parameters that it lacks get central values; in a model of one class, omegas start from M0's.
+    """
+    values, fallback = nested.embed(simpler.values) if nested else simpler.values, model.central_values
+    if not model.is_mixture and "omega" in values:
+        fallback = dict.fromkeys(fallback, values["omega"])
+    return Estimate({**fallback, **values}, simpler.lengths)
+
+
+def contains(alternative: Optimum, nested: Nested, null: Optimum) -> bool:
+    """Whether the null's optimum is a point of the alternative model, which fixed parameters can prevent."""
+    objective = alternative.objective
+    start = embedded(objective.model, null.estimate, nested)
+    return abs(objective.value(objective.coordinates(start)) - null.lnL) < 1e-5
+
+
+def _in_order(optimum: Optimum) -> Optimum:
+    objective, estimate = optimum.objective, optimum.estimate
+    values = objective.model.sorted_classes(estimate.values)
+    return optimum if values == estimate.values else polish(objective, replace(estimate, values=values))

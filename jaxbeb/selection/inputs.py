@@ -1,0 +1,242 @@
+"""Read and check a request's files. This needs no JAX, so bad input is refused at once."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxbeb.selection.likelihood.memory import require_room_for
+from jaxbeb.selection.settings import FitRequest
+from jaxbeb.selection.models.choice import Selection, select_models
+from jaxbeb.core.alignment import UNKNOWN_CELL, Alignment
+from jaxbeb.core.arrays import Integers
+from jaxbeb.core.genetic_code import find_genetic_code
+from jaxbeb.core.neighbour_joining import neighbour_joining
+from jaxbeb.core.tree import Tree
+from jaxbeb.io.alignment import read_alignment
+from jaxbeb.selection.foreground import is_joined_to_background, mark_foreground, split_mark, without_absent_tips
+from jaxbeb.io.name_map import NameMap
+from jaxbeb.io.names import NameIndex, listed
+from jaxbeb.selection.site_map import read_site_map
+from jaxbeb.io.span_trees import refuse_span_trees
+from jaxbeb.io.text import Source, read_source
+from jaxbeb.io.tree import ReadTree, read_tree
+from jaxbeb.selection.models.catalog import catalog
+from jaxbeb.selection.results import InputFile, Sites
+from jaxbeb.runtime.memory import require_memory
+
+JOINED_FOREGROUND = (
+    "A species with no sequence leaves the foreground joined to a neighbouring branch, so tests of the foreground "
+    "are of another lineage than the one that was named."
+)
+NAMED_LABELS = "The tree's labels were read as"
+
+
+@dataclass(frozen=True)
+class Inputs:
+    alignment: Alignment
+    tree: Tree
+    label_names: dict[int, str]
+    sites: Sites
+    files: dict[str, InputFile]
+    selection: Selection
+    notices: list[str]
+    tips_by_position: bool
+    foreground_is_joined: bool
+
+
+class _Labelled(NamedTuple):
+    tree: Tree  # pruned and unrooted, as it is fitted
+    label_names: dict[int, str]
+    is_joined: bool  # whether missing species have made the foreground another lineage
+    notices: list[str]
+
+
+def read_inputs(
+    request: FitRequest, read_source: Callable[[Path], Source] = read_source, in_scan: bool = False
+) -> Inputs:
+    """A scan's settings are those of many genes, so one gene may lack a species that they name."""
+    source = read_source(request.alignment)
+    read = read_alignment(source, find_genetic_code(request.genetic_code), "cell" if request.mask_stops else "refuse")
+    files = {"alignment": source}
+    notices = list(read.notices)
+    names = read.alignment.names
+    if request.name_map:
+        files["name_map"] = read_source(request.name_map)
+        names, notice = NameMap(files["name_map"]).renamed(names)
+        notices.append(notice)
+
+    tree_source = read_source(request.tree) if request.tree else source
+    tree_start = 0 if request.tree else read.end
+    refuse_span_trees(source, tree_source, tree_start, names, len(read.alignment.columns))
+    if found := read_tree(tree_source, names, tree_start):
+        files["tree"] = tree_source
+    else:
+        found = _built_tree(tree_source, replace(read.alignment, names=names), request)
+    whole = replace(read.alignment, names=found.names)
+    if request.foreground or request.foreground_clade or request.each_branch:
+        labelled = _labelled_by_options(source, tree_source, found, whole, request, in_scan)
+    else:
+        labelled = _labelled_by_file(source, found, whole, request, in_scan)
+    tree = labelled.tree
+    selection = select_models(request, tree.labels.tolist(), labelled.label_names)
+    notices += found.notices + labelled.notices + _check_tree(tree_source, tree, selection, request)
+    is_joined = labelled.is_joined and any(model.needs_labels for model in selection.models)
+    if is_joined:
+        notices.append(JOINED_FOREGROUND)
+
+    wanted, spellings = request.reference, (read.alignment.names, found.names)
+    if in_scan and wanted and not request.site_map and not any(wanted in NameIndex(own) for own in spellings):
+        notices.append(f"It has no {wanted!r}, so its sites are numbered in {found.names[0]!r}.")
+        wanted = None
+    reference = _find_reference(source, wanted, *spellings)
+    alignment = whole.without_gap_columns() if request.drop_gap_columns else whole
+    if not len(alignment.columns):
+        raise source.error("every codon column has a gap or an ambiguous base.", "Leave out --drop-gap-columns.")
+    if dropped := len(whole.columns) - len(alignment.columns):
+        notices.append(f"{dropped} of {len(whole.columns)} codon columns have gaps or ambiguity and were dropped.")
+    require_room_for(alignment, tree, selection.models, request)
+    positions = np.where(read.gaps[reference], 0, np.cumsum(~read.gaps[reference]))
+    numberings: dict[str, tuple[str | None, ...]] = {}
+    if request.site_map:
+        files["site_map"] = read_source(request.site_map)
+        numberings, notice = read_site_map(files["site_map"], positions)
+        notices.append(notice)
+    return Inputs(
+        alignment=alignment,
+        tree=tree,
+        label_names=labelled.label_names,
+        sites=_sites(alignment, tree, reference, positions, numberings),
+        files={role: InputFile(str(file.path), file.sha256) for role, file in files.items()},
+        selection=selection,
+        notices=notices + selection.notices,
+        tips_by_position=found.by_position,
+        foreground_is_joined=is_joined,
+    )
+
+
+def _labelled_by_options(
+    source: Source, tree_source: Source, found: ReadTree, alignment: Alignment, request: FitRequest, in_scan: bool
+) -> _Labelled:
+    """The tree with the foreground that the request names, in place of the file's labels."""
+    branches: Sequence[str] = request.foreground
+    clades: Sequence[str] = request.foreground_clade
+    lacks_a_named_tip = False
+    if in_scan:
+        # On a gene's own tree, the common ancestor of the species that remain may be a later one.
+        tips = NameIndex([found.whole.names[tip] for tip in found.whole.tips])
+        lacks_a_named_tip = any(name not in tips for mark in branches for name in split_mark(mark, tips)[0])
+        branches, clades = without_absent_tips(source, found.whole, branches, clades)
+    marked = mark_foreground(tree_source, found.whole, branches, clades)
+    tree = marked.without_tips(found.extra_tips).unrooted(keep_labelled_root=False)
+    _require_foreground(source, marked.unrooted(keep_labelled_root=False), tree)
+    is_joined = is_joined_to_background(marked, _names_with_data(alignment), keep_labelled_root=False)
+    notices = ["The labels in the tree file were not used."] if found.tree.labels.any() else []
+    return _Labelled(tree, {}, is_joined or lacks_a_named_tip, notices)
+
+
+def _labelled_by_file(
+    source: Source, found: ReadTree, alignment: Alignment, request: FitRequest, in_scan: bool
+) -> _Labelled:
+    tree = found.tree.unrooted(keep_labelled_root=found.was_rooted)
+    models = [catalog()[model] if isinstance(model, str) else model for model in request.models or ()]
+    if any(model.needs_labels for model in models) or (in_scan and not models):
+        _require_foreground(source, found.whole.unrooted(), tree)
+    notices = [
+        f"Label #{label} marks no branch: it is on the root, or was lost with the pruned tips."
+        for label in sorted(found.written_labels - {0, *tree.labels.tolist()})
+    ]
+    if found.label_names:
+        meanings = (f"{{{name}}} = {f'#{n}' if n else 'background'}" for n, name in found.label_names.items())
+        notices.append(f"{NAMED_LABELS} {', '.join(meanings)}.")
+    is_joined = is_joined_to_background(found.whole, _names_with_data(alignment), keep_labelled_root=True)
+    return _Labelled(tree, found.label_names, is_joined, notices)
+
+
+def _names_with_data(alignment: Alignment) -> set[str]:
+    """A sequence of gaps splits no branch: the data cannot tell on which side of it a change fell."""
+    return set(compress(alignment.names, (alignment.cells != UNKNOWN_CELL).any(1)))
+
+
+def _check_tree(source: Source, tree: Tree, selection: Selection, request: FitRequest) -> list[str]:
+    """Refuse a tree that the rule for branch lengths cannot use, and return any notice of its root."""
+    if request.branch_lengths in ("fixed", "proportional"):
+        option = f"--branch-lengths {request.branch_lengths}"
+        require_lengths(source, tree, option, scaled=request.branch_lengths == "proportional")
+    if not (tree.is_rooted and len(tree.tips) > 2):
+        return []
+    if request.branch_lengths == "M0" and any(model.needs_labels for model in selection.models):
+        raise source.error(
+            "the root parts two labels, and M0 cannot tell where along its branch the root lies.",
+            "Use --branch-lengths estimate, or give both of the root's branches one label.",
+        )
+    return ["The root was kept, because the branches on either side of it have different labels."]
+
+
+def _require_foreground(source: Source, whole: Tree, pruned: Tree) -> None:
+    if lost := set(whole.labels.tolist()) - {0, *pruned.labels.tolist()}:
+        raise source.error(
+            f"has lost its foreground: without the tips that have no sequence, no branch has label {min(lost)}.",
+            "It needs a sequence on each side of that branch.",
+        )
+
+
+def _built_tree(source: Source, alignment: Alignment, request: FitRequest) -> ReadTree:
+    hint, names = "Give a Newick or NEXUS tree file with --tree.", alignment.names
+    if request.tree:
+        raise source.error("holds no tree.", hint)
+    if request.branch_lengths in ("fixed", "proportional"):
+        raise source.error(f"holds no tree, and --branch-lengths {request.branch_lengths} needs its lengths.", hint)
+    require_memory(64 * len(names) ** 2, f"{source.path}: building a tree for {len(names):,} sequences", hint)
+    notice = "No tree was given, so one was built by neighbour joining"
+    if request.foreground or request.foreground_clade:
+        notice += " and rooted at its midpoint to find the foreground"
+    notice += ". A wrong tree can mimic selection: for publication, give a maximum-likelihood or species tree."
+    tree = neighbour_joining(alignment)
+    return ReadTree(tree, True, set(), names, [notice], tree, set())
+
+
+def require_lengths(source: Source, tree: Tree, option: str, scaled: bool) -> None:
+    unusable = np.flatnonzero(~(np.isfinite(tree.lengths) & (tree.lengths >= 0)))
+    if len(unusable):
+        node, length = unusable[0] + 1, tree.lengths[unusable[0]]
+        tip = next(name for name in tree.names[node:] if name)
+        raise source.error(
+            f"the branch above {'' if tree.names[node] else 'the clade that starts with '}{tip!r} has "
+            + ("no length." if np.isnan(length) else f"the length {length:g}."),
+            f"{option} needs a length of 0 or more on every branch.",
+        )
+    if scaled and not tree.lengths.any():
+        raise source.error("every branch has length 0.", f"{option} needs lengths that it can scale.")
+
+
+def _find_reference(source: Source, wanted: str | None, *spellings: tuple[str, ...]) -> int:
+    if wanted is None:
+        return 0
+    for names in spellings:
+        if len(matches := NameIndex(names).matches(wanted)) == 1:
+            return matches[0]
+    raise source.error(f"no one sequence is named {wanted!r}.", f"Give --reference one of {listed(spellings[-1])}.")
+
+
+def _sites(
+    analysed: Alignment, tree: Tree, reference: int, positions: Integers, numberings: dict[str, tuple[str | None, ...]]
+) -> Sites:
+    """`positions` and `numberings` cover every column of the file."""
+    kept = analysed.columns - 1
+    letters = np.where(positions[kept] > 0, list(analysed.residues(reference)), "-")
+    own = {name: tuple(labels[column] for column in kept) for name, labels in numberings.items()}
+    below = tree.below(tree.labels > 0)
+    foreground = [row for tip, row in tree.sequence_of_tip(analysed.names).items() if below[tip]]
+    return Sites(
+        column=analysed.columns,
+        reference=analysed.names[reference],
+        position=positions[kept],
+        residue="".join(letters),
+        numberings=own or None,
+        codons=analysed.tallies(),
+        foreground_codons=analysed.tallies(foreground) if foreground else None,
+    )

@@ -1,0 +1,229 @@
+"""The compiled programs for site classes.
+
+Every model calls the same programs. A class is one flat vector: its omegas and the mixture's mean omegas
+(one per label), the shared rate parameters, and the branch lengths.
+"""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from itertools import pairwise
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxbeb.selection.likelihood.gene import Gene
+from jaxbeb.selection.likelihood.substitution import Substitution, generators
+from jaxbeb.selection.likelihood.underflow import may_have_underflowed
+from jaxbeb.selection.likelihood.workspaces import Shapes, pool_of
+from jaxbeb.core.arrays import Floats, Integers
+from jaxbeb.selection.likelihood import pruning, wide_pruning
+from jaxbeb.selection.likelihood.plan import Plan
+from jaxbeb.selection.likelihood.pruning import Chain, Workspace
+from jaxbeb.runtime.devices import to_device
+from jaxbeb.runtime.programs import Program
+from jaxbeb.runtime.threads import available_cores, in_background, side_by_side
+
+
+class Constants(NamedTuple):
+    plan: Plan
+    substitution: Substitution
+
+
+class Batching(NamedTuple):
+    lanes: int  # classes in one call
+    width: int  # tiles in one step
+
+    @staticmethod
+    def for_device(is_gpu: bool) -> "Batching":
+        """A CPU runs classes on threads and wants small steps; on a GPU a small step is all launch latency."""
+        return Batching(lanes=12, width=8) if is_gpu else Batching(lanes=1, width=1)
+
+
+def point_size(plan: Plan, substitution: Substitution) -> int:
+    return 2 * plan.label_capacity + len(substitution.start) + plan.block_capacity
+
+
+def chain_of(point: jax.Array, constants: Constants) -> Chain:
+    labels = constants.plan.label_capacity
+    omegas, means, rates, lengths = jnp.split(point, [labels, 2 * labels, len(point) - constants.plan.block_capacity])
+    return Chain(*generators(constants.substitution, rates, omegas, means), lengths)
+
+
+def _forward(passes: ModuleType, constants: Constants, point: jax.Array, workspace: Workspace) -> Any:
+    return passes.forward(chain_of(point, constants), constants.plan, workspace)
+
+
+def _backward(
+    passes: ModuleType,
+    constants: Constants,
+    point: jax.Array,
+    workspace: Workspace,
+    weights: jax.Array,
+    spare: jax.Array,
+) -> Any:
+    chain, pull_back = jax.vjp(partial(chain_of, constants=constants), point)
+    gradient, spare = passes.backward(chain, constants.plan, workspace, weights, spare)
+    return pull_back(gradient)[0], spare
+
+
+def _lifted(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Give every array a leading axis of lanes, and make each argument and result a (value,) or (value, tangent)."""
+
+    def by_order(constants: Constants, *arguments: Any) -> Any:
+        bound, orders = partial(function, constants), tuple(zip(*arguments, strict=True))
+        results = jax.jvp(bound, orders[0], orders[1]) if len(orders) == 2 else (bound(*orders[0]),)
+        return tuple(zip(*results, strict=True))
+
+    def by_lane(constants: Constants, *arguments: Any) -> Any:
+        if len(jax.tree.leaves(arguments)[0]) > 1:
+            return jax.vmap(partial(by_order, constants))(*arguments)
+        results = by_order(constants, *jax.tree.map(lambda array: array[0], arguments))
+        return jax.tree.map(lambda array: array[None], results)
+
+    return by_lane
+
+
+class _Programs(NamedTuple):
+    forward: Program
+    backward: Program
+    workspace_shapes: Callable[[Plan], Shapes]
+
+
+def _programs(passes: ModuleType) -> _Programs:
+    return _Programs(
+        Program(_lifted(partial(_forward, passes)), f"{passes.__name__}.forward", donate=(2,)),
+        Program(_lifted(partial(_backward, passes)), f"{passes.__name__}.backward", donate=(4,)),
+        passes.workspace_shapes,
+    )
+
+
+_FAST = _programs(pruning)
+_WIDE = _programs(wide_pruning)
+
+Workspaces = tuple[Workspace, ...]  # one for each order
+
+
+class Kernel:
+    """The programs bound to one chunk of a gene's patterns.
+
+    Arrays here are [orders, classes, ...]. Order 0 holds values; order 1, if present, their directional derivatives.
+    An evaluation that may have underflowed is repeated with the slower programs that cannot.
+    """
+
+    def __init__(
+        self, gene: Gene, labels: Integers, patterns: slice, plan: Plan, lanes: int, programs: _Programs = _FAST
+    ) -> None:
+        self._gene, self._labels, self._programs = gene, labels, programs
+        self.patterns, self._lanes = patterns, lanes
+        self._n_patterns = len(gene.patterns.counts[patterns])
+        self._pattern_capacity = plan.pattern_capacity
+        self.label_capacity, self.n_ambiguities = plan.label_capacity, len(plan.ambiguities)
+        self._point_size = point_size(plan, gene.substitution)
+        self._constants = to_device(Constants(plan, gene.substitution))
+        resuming = self._constants.plan._replace(resume=to_device(np.int32(1)))
+        self._resuming = self._constants._replace(plan=resuming) if labels.any() else None
+        self._pool = pool_of(tuple((lanes, *shape) for shape in programs.workspace_shapes(plan)))
+        self.has_room_to_spare = self._pool.is_roomy
+        own_label = np.arange(2 * plan.label_capacity) % plan.label_capacity
+        self._of_background = np.flatnonzero(
+            np.concatenate([own_label, np.zeros(len(gene.substitution.start)), labels]) == 0
+        )
+
+    @cached_property
+    def _wide(self) -> "Kernel":
+        plan = jax.device_get(self._constants.plan)
+        return Kernel(self._gene, self._labels, self.patterns, plan, self._lanes, _WIDE)
+
+    def _needs_wide(self, points: Floats, log_likelihoods: Floats) -> bool:
+        lengths = points[0, :, -self._gene.tree.n_branches :]
+        return self._programs is _FAST and may_have_underflowed(self._gene, self.patterns, lengths, log_likelihoods[0])
+
+    def prepare(self, orders: int) -> None:
+        """Start loading or compiling the programs, so that they are ready when they are needed."""
+        points, weights = (np.zeros((self._lanes, size)) for size in (self._point_size, self._pattern_capacity))
+        for program, arguments in (
+            (self._programs.forward, (points, self._pool.shapes)),
+            (self._programs.backward, (points, self._pool.shapes, weights, self._pool.shapes.store)),
+        ):
+            in_background(partial(program.prepare, self._constants, *((item,) * orders for item in arguments)))
+
+    def log_likelihoods(self, points: Floats) -> Floats:
+        """Of each pattern under each class."""
+        found = self._own_log_likelihoods(points)
+        return self._wide.log_likelihoods(points) if self._needs_wide(points, found) else found
+
+    def _own_log_likelihoods(self, points: Floats) -> Floats:
+        """Consecutive classes with the same background share the work on it."""
+        batches = self._in_lanes(points, self._point_size)
+        backgrounds = [batch[..., self._of_background] for batch in batches]
+        longest = -(-len(batches) // available_cores()) if self._resuming else 1
+        runs = [batches[:1]]
+        for batch, (previous, own) in zip(batches[1:], pairwise(backgrounds), strict=True):
+            if len(runs[-1]) == longest or not np.array_equal(previous, own):
+                runs.append([])
+            runs[-1].append(batch)
+
+        def forward(run: list[Floats]) -> Floats:
+            parts: list[Floats] = []
+            workspaces: Workspaces = ()
+            with self._pool.working(len(points)):
+                for batch in run:
+                    part, workspaces = self._forward(batch, resume_from=workspaces)
+                    parts.append(part)
+                self._pool.idle.extend(workspaces)
+            return np.concatenate(parts, 1)
+
+        return np.concatenate(side_by_side(forward, runs), 1)[:, : points.shape[1]]
+
+    def differentiate(self, points: Floats, weigh: Callable[[Floats], Floats]) -> Floats:
+        """Each class's gradient of its log-likelihoods, summed with the weights that `weigh` derives from them all."""
+        orders, n_classes, size = points.shape
+        batches = self._in_lanes(points, self._point_size)
+        with self._pool.keeping(len(batches), orders) as release:
+            if release:
+                parts, kept = zip(*side_by_side(self._forward, batches), strict=True)
+                log_likelihoods = np.concatenate(parts, 1)[:, :n_classes]
+            else:
+                log_likelihoods, kept = self._own_log_likelihoods(points), ((),) * len(batches)
+            if not self._needs_wide(points, log_likelihoods):
+                jobs = zip(batches, self._in_lanes(weigh(log_likelihoods), self._pattern_capacity), kept, strict=True)
+                gradients = side_by_side(lambda job: self._backward(*job, release), jobs)
+                return np.concatenate(gradients, 1)[:, :n_classes, :size]
+            for workspaces in kept:
+                self._pool.idle.extend(workspaces)
+        return self._wide.differentiate(points, weigh)
+
+    def _backward(
+        self, batch: Floats, weights: Floats, workspaces: Workspaces, release: Callable[[], None] | None
+    ) -> Floats:
+        """Without `workspaces`, the forward pass is repeated."""
+        gradients, idle = np.zeros(batch.shape), self._pool.idle
+        with self._pool.working(len(batch) * (1 if workspaces else 2)):
+            if np.abs(weights).sum() > 1e-12:  # an empty class has no say
+                workspaces, spares = workspaces or self._forward(batch)[1], self._pool.borrow(len(batch))
+                found, stores = self._programs.backward(
+                    self._constants, tuple(batch), workspaces, tuple(weights), tuple(spare.store for spare in spares)
+                )
+                gradients[:] = [np.asarray(part) for part in found]
+                idle.extend([spare._replace(store=store) for spare, store in zip(spares, stores, strict=True)])
+            idle.extend(workspaces)
+            if release:
+                release()
+        return gradients
+
+    def _forward(self, batch: Floats, resume_from: Workspaces = ()) -> tuple[Floats, Workspaces]:
+        constants = self._resuming if resume_from else self._constants
+        log_likelihoods, workspaces = self._programs.forward(
+            constants, tuple(batch), resume_from or self._pool.borrow(len(batch))
+        )
+        return np.array([np.asarray(part)[:, : self._n_patterns] for part in log_likelihoods]), workspaces
+
+    def _in_lanes(self, array: Floats, size: int) -> list[Floats]:
+        """Batches of [orders, lanes, size], padded with zeros."""
+        orders, n_classes, used = array.shape
+        padded = np.zeros((orders, n_classes + -n_classes % self._lanes, size))
+        padded[:, :n_classes, :used] = array
+        return [padded[:, start : start + self._lanes] for start in range(0, n_classes, self._lanes)]

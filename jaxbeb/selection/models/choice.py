@@ -1,0 +1,164 @@
+"""Turn a request into the models to fit on its tree, with the user's fixed values, starts and priors."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from types import MappingProxyType
+
+from jaxbeb.selection.settings import FitRequest
+from jaxbeb.errors import InputError
+from jaxbeb.selection.models.catalog import FOREGROUND_DEFAULTS, M0, SITE_DEFAULTS, catalog
+from jaxbeb.selection.models.checks import check_model
+from jaxbeb.selection.models.model import CodonModel
+from jaxbeb.selection.models.parameters import CODON_RATIO, KAPPA, Proportion, is_shared
+from jaxbeb.selection.models.priors import parse_prior
+
+MAX_GRID_POINTS = 20_000_000
+MAX_FREE_RATIOS = 400
+_HOW_TO_MARK = "Mark a branch with #1 in the tree, or name its tips with --foreground."
+_UNNAMED: Mapping[int, str] = MappingProxyType({})
+
+
+@dataclass(frozen=True)
+class Selection:
+    models: list[CodonModel]
+    base: CodonModel  # the M0 that every fit builds on
+    notices: list[str]
+
+
+def select_models(request: FitRequest, labels: Sequence[int], label_names: Mapping[int, str] = _UNNAMED) -> Selection:
+    """`labels` has one entry per branch. Whatever can be known to be wrong before fitting is refused here."""
+    labels = [1, *[0] * (len(labels) - 1)] if request.each_branch else labels
+    known, notices = catalog(tuple(labels)), []
+    has_one_foreground = set(labels) == {0, 1}
+    wanted = request.models or (SITE_DEFAULTS + FOREGROUND_DEFAULTS if has_one_foreground else SITE_DEFAULTS)
+    if not request.models and any(labels) and not has_one_foreground:
+        notices.append("The branch-site test needs the labels 0 and 1 alone, so only site models were fitted.")
+    models = [known[model] if isinstance(model, str) else model for model in wanted]
+    for model in models:
+        check_labels(str(request.tree or request.alignment), model, labels, label_names)
+
+    for option, settings in (("--fix", request.fix), ("--start", request.start)):
+        for key in settings:
+            if not any(_settings_for(model, {key: 0.0}) for model in models):
+                raise InputError(f"{option} {key}: no chosen model has that free parameter.", _parameter_list(models))
+    for key in request.priors:
+        if not any(key in model.prior for model in models):
+            have = "; ".join(f"{model.name} has {' '.join(model.prior)}" for model in models if model.prior)
+            raise InputError(f"--prior {key}: no chosen model has a prior on {key!r}.", f"{have or 'None has BEB'}.")
+    adjusted = [_adjusted(model, request) for model in models]
+    if request.each_branch:
+        _require_branch_test(adjusted)
+    if request.bootstrap and not possible_tests(adjusted):
+        raise InputError("--bootstrap needs a test.", "List a model with its null, as in --models M1a,M2a.")
+    for before, model in zip(models, adjusted, strict=True):
+        _check_grid(model, request.grid_size)
+        if before.prior and not model.prior:
+            notices.append(f"{model.name} has no BEB, because its prior needs parameters that were fixed.")
+    shared = {name: value for name, value in request.fix.items() if is_shared(name)}
+    own = [model for before, model in zip(models, adjusted, strict=True) if before is M0 and model.fixed == shared]
+    return Selection(adjusted, own[0] if own else M0.fix(**shared), notices)
+
+
+def check_labels(
+    file: str, model: CodonModel, labels: Sequence[int], label_names: Mapping[int, str] = _UNNAMED
+) -> None:
+    """Refuse a tree whose labels are not the ones that the model tells apart."""
+    place, used = f"{file}: model {model.name}", sorted(set(labels))
+    if model.label_per_branch and len(labels) > MAX_FREE_RATIOS:
+        raise InputError(
+            f"{place} would have {len(labels)} omegas, past the limit of {MAX_FREE_RATIOS}.",
+            "Label groups of branches and use --models branch.",
+        )
+    if not model.needs_labels:
+        return
+    if used == [0]:
+        raise InputError(f"{place} needs a foreground, and no branch is marked.", _HOW_TO_MARK)
+    if len(used) == 1:
+        raise InputError(f"{place} needs a background, but every branch is foreground.", "Leave some unlabelled.")
+    if tuple(used) != model.labels:
+        written = [f"{label} {{{label_names[label]}}}" if label in label_names else str(label) for label in used[:20]]
+        raise InputError(
+            f"{place} takes the labels {', '.join(map(str, model.labels))}, but the tree has {', '.join(written)}.",
+            "Mark the foreground with #1 or {Foreground}, and leave the background unlabelled; or use --models branch, "
+            "C or D, which take any labels.",
+        )
+
+
+def possible_tests(models: Sequence[CodonModel]) -> list[tuple[str, CodonModel]]:
+    """(null, alternative), where both are listed and the null has fewer free parameters."""
+    free = {model.name: len(model.space) for model in models}
+    pairs = [(nested.name, model) for model in models for nested in model.nested if nested.test]
+    return [(null, model) for null, model in pairs if null in free and free[null] < free[model.name]]
+
+
+def _require_branch_test(models: Sequence[CodonModel]) -> None:
+    if not any(model.needs_labels for _, model in possible_tests(models)):
+        raise InputError(
+            "--each-branch needs a model with a foreground, and its null with fewer free parameters.",
+            "Use --models A-null,A or M0,branch.",
+        )
+
+
+def _parameter_list(models: Sequence[CodonModel]) -> str:
+    return (
+        "All have kappa; "
+        + "; ".join(f"{model.name} has {' '.join(list(model.space.free)[:8])}" for model in models)
+        + "."
+    )
+
+
+def _settings_for(model: CodonModel, settings: Mapping[str, float]) -> dict[str, float]:
+    """Keys are "NAME" or, with the last word, "MODEL:NAME"."""
+
+    def applying() -> Iterator[tuple[str, float]]:
+        for key in sorted(settings, key=lambda key: ":" in key):
+            owner, _, name = key.rpartition(":")
+            is_its_own = name in model.space.free or is_shared(name)
+            if is_its_own and owner.lower() in ("", model.name.lower()):
+                yield name, settings[key]
+
+    return dict(applying())
+
+
+def check_values(model: CodonModel, values: Mapping[str, float], option: str) -> None:
+    for name, value in values.items():
+        kind = model.parameters.get(name, KAPPA if name == "kappa" else CODON_RATIO)
+        lower = 0.0 if kind.lower <= 1e-4 and name in model.parameters else kind.lower
+        if not lower <= value <= kind.upper:
+            raise InputError(
+                f"{option} {name}={value:g}: out of range.",
+                f"In {model.name} it runs from {lower:g} to {kind.upper:g}.",
+            )
+    if sum(value for name, value in values.items() if isinstance(model.parameters.get(name), Proportion)) > 1 + 1e-12:
+        raise InputError(
+            f"{option.rstrip(':')}: the proportions of {model.name} add up to more than 1.", "Lower one of them."
+        )
+
+
+def _adjusted(model: CodonModel, request: FitRequest) -> CodonModel:
+    fixed, starts = _settings_for(model, request.fix), _settings_for(model, request.start)
+    check_values(model, fixed, "--fix")
+    check_values(model, starts, "--start")
+    shares = model.space.proportions[:-1]
+    if shares and sum(fixed.get(name, 0.0) for name in shares) > 1 - 1e-12:  # nothing is left for the others
+        fixed = dict.fromkeys(shares, 0.0) | fixed
+    prior = {
+        key: parse_prior(request.priors[key]) if key in request.priors else own for key, own in model.prior.items()
+    }
+    prior = {key: own for key, own in prior.items() if not set(key.split(",")) <= set(fixed)}
+    if any(set(key.split(",")) & set(fixed) for key in prior):
+        prior = {}
+    adjusted = replace(model.fix(**fixed), starts={**model.starts, **starts}, prior=prior)
+    check_model(adjusted)
+    return adjusted
+
+
+def _check_grid(model: CodonModel, size: int) -> None:
+    if model.grid_points(size) > MAX_GRID_POINTS:
+        dimensions = sum(prior.dimensions for prior in model.prior.values())
+        smaller = int(MAX_GRID_POINTS ** (1 / dimensions))
+        remedies = ["fewer clade types"] * (model.n_labels > 2) + [f"--grid-size {smaller}"] * (smaller > 1)
+        raise InputError(
+            f"Model {model.name} needs a BEB grid of {size}^{dimensions} points; the limit is {MAX_GRID_POINTS:,}.",
+            f"Use {' or '.join(remedies)}.",
+        )

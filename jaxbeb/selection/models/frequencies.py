@@ -1,0 +1,43 @@
+"""Codon and base frequencies, counted from an alignment as codeml counts them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxbeb.core.alignment import Alignment, allowed_bases, allowed_codons, is_resolved
+from jaxbeb.core.arrays import Flags, Floats
+
+_ROUNDS = 20
+_SETTLED = 1e-8
+
+
+class Counts(NamedTuple):
+    codons: Floats  # [64]
+    by_position: Floats  # [3, 4]
+    bases: Floats  # [4]
+
+
+def count_frequencies(alignment: Alignment) -> Counts:
+    """Start from the resolved codons, then share each ambiguous cell among its possibilities, for 20 rounds at most."""
+    tally = np.bincount(alignment.cells.ravel())
+    cells = np.flatnonzero(tally)
+    weights, resolved = tally[cells].astype(float), is_resolved(cells)
+    codons, bases = allowed_codons(cells, alignment.code), allowed_bases(cells)
+    by_position = np.tensordot(weights * resolved, bases, 1) / (weights @ resolved)
+    counts = Counts(weights * resolved @ codons / (weights @ resolved), by_position, by_position.mean(0))
+    for _ in range(0 if resolved.all() else _ROUNDS):
+        previous = counts
+        counts = Counts(
+            _shared(codons, previous.codons, weights),
+            _shared(bases, previous.by_position, weights),
+            _shared(bases, previous.bases, weights).mean(0),
+        )
+        if all(np.linalg.norm(new - old) < _SETTLED for new, old in zip(counts, previous, strict=True)):
+            break
+    return counts
+
+
+def _shared(allowed: Flags, frequencies: Floats, weights: Floats) -> Floats:
+    shares = allowed * frequencies
+    shares = np.where(shares.any(-1, keepdims=True), shares, allowed)
+    return np.tensordot(weights, shares / shares.sum(-1, keepdims=True), 1) / weights.sum()

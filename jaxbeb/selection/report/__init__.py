@@ -1,0 +1,1 @@
+"""The summary, tables and page of one gene's results. No JAX."""

@@ -1,0 +1,222 @@
+"""The figures of a report."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from jaxbeb.core.arrays import Flags, Floats, Integers
+from jaxbeb.core.tree import Tree
+from jaxbeb.selection.report import wording
+from jaxbeb.output.drawing import BLUE, GREY, INK, LABEL_COLOURS, ORANGE, PALE, PALE_BLUE, RED, Figure, Panel, legend, ticks
+from jaxbeb.selection.report.wording import CONFIDENT, SiteList
+from jaxbeb.selection.results import Bootstrap, GridAxis, Sites
+from jaxbeb.selection.study.results import Curves
+
+WIDTH = 880
+_MOST_BARS = 2000
+_MOST_NAMED_SITES = 30
+_MOST_NAMED_TIPS = 400
+
+
+def _tallest(values: Floats) -> Integers:
+    """The sites to draw: in a long gene, the highest of each run that shares a hairline."""
+    run = -(-len(values) // _MOST_BARS)
+    rows = np.append(values, np.full(-len(values) % run, -np.inf)).reshape(-1, run)
+    return rows.argmax(1) + run * np.arange(len(rows))
+
+
+def along_gene(title: str, sites: Sites, one: SiteList, gapped: Flags) -> Figure:
+    p, mean, spread = one.probabilities, one.posteriors.mean_omega, one.posteriors.sd_omega
+    figure, span = Figure(title, WIDTH, 205 if mean is None else 345), (0.0, sites.column[-1] + 1.0)
+    top, shown = Panel(figure, (60, 42, WIDTH - 80, 120), span, (0, 1)), _tallest(p)
+    shaded = _tallest(gapped.astype(float))
+    top.bars(sites.column[shaded[gapped[shaded]]], 0, 1, 1.0, PALE)
+    for colour, chosen in ((BLUE, p[shown] <= CONFIDENT), (RED, p[shown] > CONFIDENT)):
+        top.bars(sites.column[shown[chosen]], 0, p[shown[chosen]], 0.75, colour)
+    top.level(CONFIDENT)
+    top.axes("Codon in the alignment" * (mean is None), f"{one.method} {one.heading}".replace("omega", "ω"), 10, True)
+    taken: list[float] = []
+    for site in np.argsort(-p, kind="stable")[: min((p > CONFIDENT).sum(), _MOST_NAMED_SITES)]:
+        x = top.at(sites.column[site], 1)[0]
+        if all(abs(x - other) > 6.5 * len(str(sites.column[-1])) for other in taken):
+            figure.text(x, 38, str(sites.column[site]), "middle", 10, RED)
+            taken.append(x)
+    entries = [(RED, f"P > {CONFIDENT}"), (BLUE, "Other sites")] + [(PALE, "Mostly gaps")] * bool(gapped.any())
+    legend(figure, 60, 16, entries + [(PALE_BLUE, "Mean ω ± SD")] * (mean is not None))
+    if mean is not None and spread is not None:
+        low, shown = (
+            Panel(figure, (60, 192, WIDTH - 80, 110), span, (0, max((mean + spread).max(), 1.2))),
+            _tallest(mean),
+        )
+        x, mean, spread = sites.column[shown], mean[shown], spread[shown]
+        low.bars(x, mean - spread, mean + spread, 0.75, PALE_BLUE)
+        low.level(1.0)
+        half = max(0.375 * (WIDTH - 80) / span[1], 0.8)
+        for colour, chosen in ((BLUE, p[shown] <= CONFIDENT), (RED, p[shown] > CONFIDENT)):
+            figure.lines(low.at(x[chosen], mean[chosen])[:, None] + np.array([(-half, 0), (half, 0)]), colour, 2)
+        low.axes("Codon in the alignment", "Mean ω" + " (foreground)" * (len(one.fit.classes[0].omegas) > 1), 10, True)
+    return figure
+
+
+def parameter_name(name: str) -> str:
+    return name.replace("omega_", "ω").replace("omega", "ω").replace("kappa", "κ")
+
+
+def grid_posteriors(title: str, grid: Mapping[str, GridAxis]) -> Figure:
+    """The triangle of (p0, p1), if there is one, then each other parameter's marginal."""
+    marginals = {name: axis for name, axis in grid.items() if axis.values.ndim == 1}
+    left = 330 if len(marginals) < len(grid) else 0
+    across = min(max(len(marginals), 2), 2 if left else 4)
+    rows = -(-len(marginals) // across)
+    row_height = 240 if left and rows == 1 else 170
+    figure = Figure(title, WIDTH, max(30 + row_height * rows, 290 * bool(left)))
+    for axis in (axis for axis in grid.values() if axis.values.ndim == 2):
+        _triangle(figure, axis)
+    width = (WIDTH - left) / across
+    for index, (name, axis) in enumerate(marginals.items()):
+        row, column = divmod(index, across)
+        box = left + 58 + column * width, 34 + row * row_height, width - 78, row_height - 45
+        places, x_title = axis.values, parameter_name(name)
+        if axis.widened_from:  # its points are evenly spaced on this scale
+            places, x_title = np.log10(1 + axis.values), f"log10(1 + {x_title})"
+        step = places[1] - places[0]
+        span = places[0] - step / 2, places[-1] + step / 2
+        panel = Panel(figure, box, span, (0, 1.08 * max(axis.posterior.max(), axis.prior.max())))
+        panel.bars(places, 0, axis.posterior, 0.85 * step, BLUE)
+        edges = np.stack([places - step / 2, places + step / 2], 1).ravel()
+        figure.lines([panel.at(edges, axis.prior.repeat(2))], ORANGE, 1.4)
+        panel.axes(x_title, "" if column else "Probability")
+    if marginals:
+        legend(figure, left + 58, 16, [(BLUE, "Posterior"), (ORANGE, "Prior")])
+    return figure
+
+
+def _triangle(figure: Figure, axis: GridAxis) -> None:
+    """As figure 1 of Yang, Wong and Nielsen (2005): each class has all the sites at its own corner."""
+    corners, size = np.array([(285.0, 235.0), (165.0, 27.0), (45.0, 235.0)]), round(len(axis.values) ** 0.5)
+
+    def at(points: Floats) -> Floats:
+        return corners[2] + points @ (corners[:2] - corners[2])
+
+    def shade(level: float) -> str:
+        return "#" + "".join(f"{round(255 + level * (int(BLUE[i : i + 2], 16) - 255)):02x}" for i in (1, 3, 5))
+
+    pointing = np.where(np.round(3 * size * axis.values[:, 0]) % 3 == 1, 1, -1)[:, None, None]
+    cells = at(axis.values[:, None] + pointing * np.array([(-1, -1), (2, -1), (-1, 2)]) / (3 * size))
+    levels = np.round(32 * axis.posterior / axis.posterior.max()) / 32
+    for level in np.unique(levels):
+        figure.areas(cells[levels == level], shade(level), PALE if size <= 20 else None)
+    figure.lines([corners[[0, 1, 2, 0]]], width=0.8)
+    for (x, y), name, drop in zip(corners, ("p0", "p1", "p2"), (15, -7, 15), strict=True):
+        figure.text(x, y + drop, f"{name} = 1", "middle")
+    for step in range(16):
+        x = 105 + 7.5 * step
+        figure.areas([[(x, 258), (x + 7.6, 258), (x + 7.6, 266), (x, 266)]], shade(step / 15))
+    figure.text(100, 266, "0", "end", 10)
+    figure.text(230, 266, f"{axis.posterior.max():.2g}", size=10)
+    figure.text(165, 281, "Posterior of each cell", "middle", 10)
+
+
+def tree_rows(tree: Tree) -> tuple[Floats, float, bool]:
+    """Each node's place down the page, the room for a tip, and whether that is enough for its name."""
+    named, y = len(tree.tips) <= _MOST_NAMED_TIPS, np.zeros(len(tree.parents))
+    row = (15.0 if len(tree.tips) <= 60 else 10.0) if named else 1200 / len(tree.tips)
+    y[tree.tips] = 34 + row * np.arange(len(tree.tips))
+    for node in range(len(y) - 1, -1, -1):
+        if below := tree.children[node]:
+            y[node] = (y[below[0]] + y[below[-1]]) / 2
+    return y, row, named
+
+
+def phylogram(title: str, tree: Tree, label_names: Mapping[int, str]) -> Figure:
+    (y, row, named), depths = tree_rows(tree), np.zeros(len(tree.parents))
+    for node in range(1, len(depths)):
+        depths[node] = depths[tree.parents[node]] + tree.lengths[node - 1]
+    names = {tip: wording.short(tree.names[tip], 45) for tip in tree.tips} if named else {}
+    room, deepest = WIDTH - 50 - 6.8 * max(map(len, names.values()), default=0), depths.max() or 1.0
+    x, figure = 20 + depths * room / deepest, Figure(title, WIDTH, y.max() + 50)
+    nodes, parents = np.arange(1, len(x)), tree.parents[1:]
+    start = np.stack([x[parents], y[nodes]], 1)
+    figure.lines(np.stack([np.stack([x[parents], y[parents]], 1), start], 1), GREY, 1.2 if named else 0.4)
+    spans, labels = np.stack([start, np.stack([x[nodes], y[nodes]], 1)], 1), np.unique(tree.labels).tolist()
+    colours = {label: LABEL_COLOURS[label and 1 + (label - 1) % (len(LABEL_COLOURS) - 1)] for label in labels}
+    for label, colour in colours.items():
+        own = spans[tree.labels == label]
+        own[:, 0, 0] = np.minimum(own[:, 0, 0], own[:, 1, 0] - 3 * bool(label))  # a foreground of length 0 still shows
+        figure.lines(own, colour, (1.2 if named else 0.4) * (2.5 if label else 1))
+    for tip, name in names.items():
+        label = int(tree.labels[tip - 1])
+        figure.text(x[tip] + 4, y[tip] + 3.3, name, size=min(row - 2, 11), colour=colours[label] if label else INK)
+    if len(labels) > 1:
+        titles = {0: "Background", 1: "Foreground (#1)"} if labels == [0, 1] else {}
+        titles |= {label: f"{wording.short(name, 20)} (#{label})" for label, name in label_names.items()}
+        legend(figure, 20, 16, [(colours[label], titles.get(label, f"Label #{label}")) for label in labels[:8]])
+    length = ticks(0, deepest, 8)[1]
+    end, base = 20 + length * room / deepest, y.max() + 32
+    figure.lines([[(20, base), (end, base)]])
+    figure.text(end + 6, base + 3.5, f"{length:g} substitutions per codon", size=10)
+    return figure
+
+
+def bootstrap_histograms(title: str, one: Bootstrap, observed: float) -> Figure:
+    samples = (BLUE, "Under the null", one.null_statistics), (ORANGE, "Under the effect", one.effect_statistics)
+    samples_shown = [sample for sample in samples if len(sample[2])]
+    edges = np.linspace(0, 1.05 * max([observed, 4.0, *(values.max() for _, _, values in samples_shown)]), 41)
+    shares = [np.histogram(values, edges)[0] / len(values) for _, _, values in samples_shown]
+    figure, step = Figure(title, WIDTH, 190), edges[1]
+    panel = Panel(figure, (60, 30, WIDTH - 80, 120), (0, edges[-1]), (0, 1.05 * max(map(max, shares), default=1.0)))
+    for index, ((colour, _, _), heights) in enumerate(zip(samples_shown, shares, strict=True)):
+        panel.bars(edges[:-1] + step * (0.28 + 0.44 * index), 0, heights, 0.42 * step, colour)
+    figure.lines([panel.at(observed, [0, 2])], RED, 2)
+    panel.axes(f"Statistic of {one.null} v {one.alternative}", "Share of replicates", 10)
+    legend(figure, 60, 16, [*((colour, name) for colour, name, _ in samples_shown), (RED, "This gene")])
+    return figure
+
+
+def p_value_histogram(title: str, p_values: Floats) -> Figure:
+    counts, figure = np.histogram(p_values, np.linspace(0, 1, 21))[0], Figure(title, WIDTH, 210)
+    panel = Panel(figure, (60, 30, WIDTH - 80, 140), (0, 1), (0, 1.05 * counts.max()))
+    panel.bars(0.025 + 0.05 * np.arange(20), 0, counts, 0.045, BLUE)
+    panel.level(len(p_values) / 20)
+    panel.axes("p-value", "Tests", 10)
+    legend(figure, 60, 16, [(BLUE, "Observed"), (GREY, "Uniform")])
+    return figure
+
+
+def study_curves(title: str, by_method: Sequence[Curves]) -> Figure:
+    """The four panels of figure 2 of Yang, Wong and Nielsen (2005), with whiskers of two standard errors."""
+    figure, colours = Figure(title, WIDTH, 560), {"BEB": BLUE, "NEB": ORANGE}
+    titles = {
+        "binned_accuracy": "(a) Accuracy within a bin",
+        "accuracy": "(b) Accuracy above a cut-off",
+        "power": "(c) Power",
+        "false_positive_rate": "(d) False-positive rate",
+    }
+    for index, (field, name) in enumerate(titles.items()):
+        rates = [getattr(one, field) for one in by_method]
+        known = np.concatenate([rate.value[np.isfinite(rate.value)] for rate in rates])
+        span = (
+            (min(known.min(initial=0.5) - 0.02, 0.5) * 0.95, 1.0) if index < 2 else (0, 1.15 * known.max(initial=0.01))
+        )
+        box = 60 + index % 2 * WIDTH / 2, 50 + index // 2 * 265, WIDTH / 2 - 90, 200
+        panel = Panel(figure, box, (0.5, 1.0), (max(span[0], 0.0), min(span[1], 1.0)))
+        figure.text(box[0], box[1] - 9, name, size=12)
+        if index < 2:
+            figure.lines([panel.at([0.5, 1], [0.5, 1])], GREY, 0.8, dashed=True)
+        for one, rate in reversed(list(zip(by_method, rates, strict=True))):
+            panel.curve(one.cutoffs if index else one.mean_in_bin, rate.value, 2 * rate.se, colours[one.method])
+        if not len(known):
+            figure.text(box[0] + box[2] / 2, box[1] + 60, "No sites to score", "middle", colour=GREY)
+        panel.axes("Cut-off" if index else "Mean posterior probability in the bin")
+    legend(figure, 60, 16, [(colours[one.method], one.method) for one in by_method])
+    return figure
+
+
+def true_omegas(title: str, omegas: Floats) -> Figure:
+    figure, shown = Figure(title, WIDTH, 180), _tallest(omegas)
+    panel = Panel(figure, (60, 15, WIDTH - 80, 120), (0, len(omegas) + 1), (0, max(omegas.max(), 1.2)))
+    for colour, chosen in ((BLUE, shown[omegas[shown] <= 1]), (RED, shown[omegas[shown] > 1])):
+        panel.bars(chosen + 1, 0, omegas[chosen], 0.75, colour)
+    panel.level(1.0)
+    panel.axes("Codon", "True ω", 10, True)
+    return figure

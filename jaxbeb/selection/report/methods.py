@@ -1,0 +1,117 @@
+"""A paragraph of methods that a paper can start from, with the works that it cites."""
+
+from jaxbeb.core.genetic_code import find_genetic_code
+from jaxbeb.selection.models.catalog import catalog
+from jaxbeb.selection.report import wording
+from jaxbeb.selection.results import FitResults
+
+_REFERENCES = {
+    "Bielawski and Yang 2004": "Bielawski JP, Yang Z. 2004. A maximum likelihood method for detecting functional "
+    "divergence at individual codon sites, with application to gene family evolution. J Mol Evol 59:121-132.",
+    "Goldman and Yang 1994": "Goldman N, Yang Z. 1994. A codon-based model of nucleotide substitution for "
+    "protein-coding DNA sequences. Mol Biol Evol 11:725-736.",
+    "Nielsen and Yang 1998": "Nielsen R, Yang Z. 1998. Likelihood models for detecting positively selected amino acid "
+    "sites and applications to the HIV-1 envelope gene. Genetics 148:929-936.",
+    "Yang and Nielsen 2002": "Yang Z, Nielsen R. 2002. Codon-substitution models for detecting molecular adaptation at "
+    "individual sites along specific lineages. Mol Biol Evol 19:908-917.",
+    "Yang et al. 2000": "Yang Z, Nielsen R, Goldman N, Pedersen AMK. 2000. Codon-substitution models for heterogeneous "
+    "selection pressure at amino acid sites. Genetics 155:431-449.",
+    "Yang et al. 2005": "Yang Z, Wong WSW, Nielsen R. 2005. Bayes empirical Bayes inference of amino acid sites under "
+    "positive selection. Mol Biol Evol 22:1107-1118.",
+}
+_FAMILIES = (
+    (
+        "site model",
+        ("M1a", "M2a", "M2a-rel", "M3-2", "M3", "M7", "M8a", "M8"),
+        "Nielsen and Yang 1998; Yang et al. 2000",
+    ),
+    ("branch-site model", ("A-null", "A", "B"), "Yang and Nielsen 2002; Yang et al. 2005"),
+    ("clade model", ("C", "D"), "Bielawski and Yang 2004; Yang et al. 2005"),
+)
+
+
+def _listed(items: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def methods(results: FitResults) -> tuple[str, list[str]]:
+    text = " ".join([*_data(results), *_models(results), *_tests(results), *_sites(results)])
+    return text, [reference for key, reference in _REFERENCES.items() if key in text]
+
+
+def _data(results: FitResults) -> list[str]:
+    settings = results.settings
+    code = find_genetic_code(settings["genetic_code"]).name.lower()
+    tree = "a given tree" if "tree" in results.inputs else "a neighbour-joining tree from Kimura's distances"
+    gaps = "Columns with gaps or ambiguous bases were removed."
+    return [
+        f"We analysed {len(results.sites.column)} codons of {len(results.sequences)} sequences on {tree}, by maximum "
+        f"likelihood under codon models (Goldman and Yang 1994), with jaxbeb {results.versions['jaxbeb']}.",
+        f"We used the {code} genetic code and {settings['codon_freq']} "
+        f"codon frequencies{', estimated by maximum likelihood' * settings['estimate_freq']}; branch lengths were "
+        f"{wording.BRANCH_LENGTHS[settings['branch_lengths']]}.",
+        gaps if settings["drop_gap_columns"] else "Gaps and ambiguous bases were treated as missing data.",
+        *["So were internal stop codons." if not settings["drop_gap_columns"] else "Stop codons counted as gaps."]
+        * settings.get("mask_stops", False),
+    ]
+
+
+def _models(results: FitResults) -> list[str]:
+    names, groups = list(results.settings["models"]), []
+    for family, members, cited in _FAMILIES:
+        if own := [name for name in names if name in members]:
+            groups.append(f"the {family}{'s' * (len(own) > 1)} {_listed(own)} ({cited})")
+            names = [name for name in names if name not in own]
+    sentences = [f"We fitted {_listed(names + groups)}."]
+    if marked := int((results.branches.labels > 0).sum()):
+        sentences.append(f"The foreground was {marked} of the {len(results.branches.labels)} branches.")
+    if fixed := results.settings["fix"]:
+        sentences.append(f"We fixed {_listed([f'{name} at {value:g}' for name, value in fixed.items()])}.")
+    source = {"hessian": "the exact Hessian", "scores": "the outer product of per-site scores"}.get(
+        results.settings["se"]
+    )
+    return sentences + [f"Standard errors are from {source}, and 95% intervals from profile likelihood."] * bool(source)
+
+
+def _tests(results: FitResults) -> list[str]:
+    tests = [*results.tests, *(results.each_branch[0].tests if results.each_branch else ())]
+    named = [f"{test.null} with {test.alternative} ({test.null_distribution})" for test in tests]
+    sentences = [f"Likelihood-ratio tests compared {_listed(named)}."] * bool(tests)
+    if results.each_branch:
+        sentences.append("Each branch was the foreground in turn, and p-values were corrected by Holm's method.")
+    if results.bootstraps:
+        sentences.append(
+            f"We also found p-values by parametric bootstrap, from {results.settings['bootstrap']} alignments "
+            "simulated under each fitted null model with the same gaps."
+        )
+    return sentences
+
+
+def _sites(results: FitResults) -> list[str]:
+    lists = {one.model: one.posteriors for one in wording.site_lists(results) if one.fit.beb}
+    if not lists:
+        return []
+    settings = results.settings
+    paper = catalog(tuple(results.branches.labels.tolist()))
+    priors = [
+        f"{axis.distribution} for {key} in {name}"
+        for name, posteriors in lists.items()
+        for key, axis in (posteriors.grid or {}).items()
+        if name not in paper or str(paper[name].prior.get(key)) != axis.distribution
+    ]
+    sentences = [
+        f"Sites were classified by Bayes empirical Bayes (Yang et al. 2005) under {_listed(list(lists))}, with "
+        f"{settings['grid_size']} grid points for each parameter and that paper's priors"
+        + (f", except {_listed(priors)}." if priors else ".")
+    ]
+    if widened := [f"{key} in {name}" for name, posteriors in lists.items() for key in posteriors.widened_axes]:
+        sentences.append(
+            f"For {_listed(widened)}, the estimate lay above the paper's prior, which was therefore extended beyond "
+            "the 95% profile-likelihood interval and cut into parts of equal width in log(1 + omega)."
+        )
+    if held := [name for name, posteriors in lists.items() if posteriors.held_at]:
+        sentences.append(
+            f"Under {_listed(held)} an estimate of omega lay above its prior's range, so branch lengths were held at "
+            "the best fit within that range."
+        )
+    return sentences

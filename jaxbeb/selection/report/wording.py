@@ -1,0 +1,229 @@
+"""How estimates, tests and branches are put into words, for the summary and the report alike."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from jaxbeb.core.arrays import Floats
+from jaxbeb.selection.results import SIGNIFICANCE, Bootstrap, FitResults, Interval, ModelFit, ParameterEstimate, RatioTest, SitePosteriors
+from jaxbeb.selection.study.results import Rate
+
+LISTED_FROM = 0.5
+CONFIDENT = 0.95
+BRANCH_LENGTHS = {
+    "estimate": "estimated",
+    "fixed": "fixed as in the tree",
+    "proportional": "proportional to the tree's",
+    "M0": "held at M0's",
+}
+
+
+class SiteList(NamedTuple):
+    """One model's view of the sites."""
+
+    model: str
+    branch: int | None  # under --each-branch, the foreground, from 1
+    fit: ModelFit
+    posteriors: SitePosteriors  # BEB's, if the model has them
+    tests: list[RatioTest]  # those that bear on it
+
+    @property
+    def is_divergent(self) -> bool:
+        return self.posteriors.p_divergent is not None
+
+    @property
+    def probabilities(self) -> Floats:
+        found = self.posteriors.p_divergent if self.is_divergent else self.posteriors.p_positive
+        assert found is not None
+        return found
+
+    @property
+    def heading(self) -> str:
+        return "P(divergent)" if self.is_divergent else "P(omega > 1)"
+
+    @property
+    def method(self) -> str:
+        return "BEB" if self.fit.beb else "NEB"
+
+    @property
+    def is_supported(self) -> bool:
+        return bool(self.tests) and all(map(passes, self.tests))
+
+
+def site_lists(results: FitResults) -> Iterator[SiteList]:
+    """Under --each-branch, only those of branches that pass after correction."""
+    groups = [(None, results.fits, results.tests), *((one.branch, one.fits, one.tests) for one in results.each_branch)]
+    for branch, fits, tests in groups:
+        for name, fit in fits.items():
+            if posteriors := fit.beb or fit.neb:
+                own = [test for test in tests if test.alternative == name]
+                closest = sorted(own, key=lambda test: test.df)[:1]
+                own = closest if posteriors.p_divergent is not None else [test for test in own if test.of_selection]
+                if branch is None or any(map(passes, own)):
+                    yield SiteList(name, branch, fit, posteriors, own)
+
+
+def short(name: str, most: int = 40) -> str:
+    return name if len(name) <= most else name[: most - 3] + "..."
+
+
+def branch_name(results: FitResults, index: int) -> str:
+    name = results.branches.names[index]
+    return short(name) if name in results.sequences else f"({short(name.replace(',', ' ... '), 60)})"
+
+
+def label_name(results: FitResults, parameter: ParameterEstimate) -> str | None:
+    """The tree file's word for the branches whose omega this is, if it has one."""
+    return None if parameter.label is None else (results.branches.label_names or {}).get(parameter.label)
+
+
+def with_label_name(results: FitResults, name: str, parameter: ParameterEstimate) -> str:
+    word = label_name(results, parameter)
+    return f"{name} {{{short(word)}}}" if word else name
+
+
+def estimate(parameter: ParameterEstimate) -> str:
+    text = number(parameter.estimate)
+    if parameter.se is not None:
+        text += f" +- {number(parameter.se)}"
+        if not parameter.se_converged:
+            text += " (error not converged)"
+    elif parameter.no_se_reason != "not requested":
+        text += f" ({parameter.no_se_reason})"
+    return f"{text} [{interval(parameter.interval)}]" if parameter.interval else text
+
+
+def number(value: float) -> str:
+    """Only a scale for lengths in other units can be far below an omega's lower bound."""
+    return f"{value:.3g}" if 1e-12 < value < 1e-6 * (1 - 1e-9) else f"{value:.3f}"
+
+
+def interval(ends: Interval) -> str:
+    doubts = [f"{end} end not converged" for end in ends.unconverged_ends]
+    return "; ".join([_span(ends), *doubts])
+
+
+def _span(ends: Interval) -> str:
+    lower, upper = (f"{end:.3g}" for end in (ends.lower, ends.upper))
+    if ends.lower_is_open:
+        return "any value" if ends.upper_is_open else f"at most {upper}"
+    return f"at least {lower}" if ends.upper_is_open else f"{lower} to {upper}"
+
+
+def p_value(value: float, equals: str = "") -> str:
+    return f"{equals}{value:.2g}" if value > 1e-300 else "< 1e-300"
+
+
+def decisive_p(test: RatioTest) -> float:
+    return test.p_value if test.p_holm is None else test.p_holm
+
+
+def passes(test: RatioTest) -> bool:
+    return decisive_p(test) < SIGNIFICANCE
+
+
+def significance(test: RatioTest) -> str:
+    return "significant" if passes(test) else "not significant"
+
+
+def outcome(test: RatioTest) -> str:
+    kind = "p" if test.p_holm is None else "Holm p"
+    return f"{test.null} v {test.alternative} is {significance(test)} ({kind} {p_value(decisive_p(test), '= ')})"
+
+
+def caution(tests: Sequence[RatioTest]) -> str:
+    if not tests:
+        return "No test was run for this model, so these sites are not evidence of selection. Fit its null model too."
+    verdicts = "; ".join(map(outcome, tests))
+    if all(map(passes, tests)):
+        return f"Supported: {verdicts}."
+    support = "Weakly supported" if any(map(passes, tests)) else "NOT SUPPORTED"
+    return f"{support}: {verdicts}. Do not rely on these sites."
+
+
+def caveats(tests: Sequence[RatioTest], where: str = "") -> list[str]:
+    """Tests with the same caveat share a sentence."""
+    by_caveat: dict[str, list[str]] = {}
+    for test in filter(passes, tests):
+        for caveat in test.caveats or ():
+            by_caveat.setdefault(caveat, []).append(f"{test.null} v {test.alternative}")
+    return [f"The result of {' and of '.join(names)}{where} {caveat}" for caveat, names in by_caveat.items()]
+
+
+def grid_notes(posteriors: SitePosteriors) -> list[str]:
+    """Paragraphs on how BEB's grid and branch lengths were chosen, when an estimate lies outside a prior."""
+    return [note for note in (_widened_grid(posteriors), held_lengths(posteriors)) if note]
+
+
+def _widened_grid(posteriors: SitePosteriors) -> str:
+    changes = [
+        f"{name} from {axis.widened_from} to {axis.distribution}" for name, axis in posteriors.widened_axes.items()
+    ]
+    if not changes:
+        return ""
+    return (
+        f"The paper's grid stops below an estimate, so the prior was widened to cover what the data support: "
+        f"{'; '.join(changes)}, with points on a log scale. --beb-lengths mle gives codeml's grid and figures."
+    )
+
+
+def held_lengths(posteriors: SitePosteriors) -> str:
+    """Which estimates the grid leaves out, and whether BEB's branch lengths were refitted for that."""
+    sentences = [
+        f"The estimate of {name}, {axis.estimate_outside:.3g}, lies outside its prior, {axis.distribution}."
+        for name, axis in (posteriors.grid or {}).items()
+        if axis.estimate_outside is not None
+    ]
+    if posteriors.held_at:
+        sentences.append(
+            f"Branch lengths were held at the best fit with no omega above its prior (lnL "
+            f"{posteriors.held_at['lnL']:.3f}). That lessens the excess in the site probabilities, but need not remove "
+            "it; --beb-lengths mle gives codeml's figures."
+        )
+    elif sentences:
+        sentences.append("The site probabilities may therefore be far off.")
+    return " ".join(sentences)
+
+
+def share(value: float | None, count: int) -> str:
+    return "-" if value is None else f"{round(value * count)} of {count}"
+
+
+def effect(results: FitResults, one: Bootstrap) -> str:
+    if not one.effect:
+        return "-"
+    sites = f" at {100 * results.settings['effect_share']:g}% of sites" * (
+        len(results.fits[one.alternative].classes) > 1
+    )
+    return f"omega {results.settings['effect_omega']:g}{sites}"
+
+
+def bootstrap_rows(results: FitResults) -> list[tuple[str, ...]]:
+    """With a heading, if there are any."""
+    rows: list[tuple[str, ...]] = [
+        (
+            f"{one.null} v {one.alternative}",
+            str(len(one.null_statistics)),
+            f"{one.p_value:.3g}",
+            share(one.size, len(one.null_statistics)),
+            effect(results, one),
+            share(one.power, len(one.effect_statistics)),
+            share(one.chi_square_power, len(one.effect_statistics)),
+        )
+        for one in results.bootstraps or ()
+    ]
+    return (
+        [("Test", "Replicates", "p", "Chi-square size", "Effect", "Power", "Chi-square power"), *rows] if rows else []
+    )
+
+
+def free_ratio_rows(results: FitResults) -> list[tuple[str, ...]]:
+    fit = results.fits["free-ratio"]
+    rows = [
+        (str(i + 1), branch_name(results, i), f"{dn:.4f}", f"{ds:.4f}", estimate(fit.parameters[f"omega_b{i + 1}"]))
+        for i, (dn, ds) in enumerate(zip(fit.dN, fit.dS, strict=True))
+    ]
+    return [("", "Above", "dN", "dS", "omega"), *rows]
+
+
+def rate(one: Rate) -> str:
+    return "-" if one.value is None else f"{one.value:.3f}" + ("" if one.se is None else f" +- {one.se:.3f}")

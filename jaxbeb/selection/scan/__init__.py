@@ -1,0 +1,1 @@
+"""Fit thousands of genes, and correct their tests for one another."""

@@ -1,0 +1,81 @@
+"""What a scan keeps of one gene's results."""
+
+import numpy as np
+
+from jaxbeb.selection.inputs import JOINED_FOREGROUND, NAMED_LABELS
+from jaxbeb.io.alignment import FINAL_STOPS
+from jaxbeb.io.name_map import RENAMED
+from jaxbeb.io.tree import MATCHED_BY_LIKENESS, PRUNED
+from jaxbeb.selection.report import wording
+from jaxbeb.selection.results import FitResults, RatioTest
+from jaxbeb.selection.scan.results import GeneOutcome, GeneTest, SelectedSite
+
+# These would be on most genes and hide the real warnings. Each gene's own results keep them.
+_ROUTINE_NOTICES = (PRUNED, FINAL_STOPS, RENAMED, MATCHED_BY_LIKENESS, NAMED_LABELS)
+
+
+def gene_outcome(name: str, key: str, results: FitResults, foreground_is_joined: bool) -> GeneOutcome:
+    tests = [_gene_test(results, test, None, foreground_is_joined) for test in results.tests]
+    tests += [_gene_test(results, test, one.branch, False) for one in results.each_branch for test in one.tests]
+    return GeneOutcome(
+        schema=1,
+        gene=name,
+        key=key,
+        status="ok",
+        n_sequences=len(results.sequences),
+        n_codons=len(results.sites.column),
+        tests=tuple(tests),
+        sites=_selected_sites(results),
+        warnings=tuple(text for text in results.notices if not text.startswith((*_ROUTINE_NOTICES, JOINED_FOREGROUND))),
+        reference=results.sites.reference,
+        version=results.versions["jaxbeb"],
+        names_were_matched=any(text.startswith(MATCHED_BY_LIKENESS) for text in results.notices),
+    )
+
+
+def _branch_name(results: FitResults, number: int | None) -> str | None:
+    return results.branches.names[number - 1] if number else None
+
+
+def _gene_test(results: FitResults, test: RatioTest, branch: int | None, foreground_is_joined: bool) -> GeneTest:
+    pair = test.null, test.alternative
+    bootstraps = [one for one in results.bootstraps or () if (one.null, one.alternative) == pair]
+    is_joined = foreground_is_joined and _uses_labels(results, test)
+    warnings = wording.caveats([test])
+    if is_joined:
+        warnings.append(JOINED_FOREGROUND)
+    return GeneTest(
+        null=test.null,
+        alternative=test.alternative,
+        of_selection=test.of_selection,
+        statistic=test.statistic,
+        p_value=test.p_value,
+        branch=_branch_name(results, branch),
+        bootstrap_p=bootstraps[0].p_value if bootstraps else None,
+        question=test.question,
+        foreground_is_joined=is_joined,
+        warnings=tuple(warnings),
+    )
+
+
+def _uses_labels(results: FitResults, test: RatioTest) -> bool:
+    """Whether either model has an omega for each label, as opposed to one for all branches or one for each."""
+    n_labels = len(set(results.branches.labels.tolist()))
+    return any(len(results.fits[name].classes[0].omegas) == n_labels for name in (test.null, test.alternative))
+
+
+def _selected_sites(results: FitResults) -> tuple[SelectedSite, ...]:
+    sites = results.sites
+    return tuple(
+        SelectedSite(
+            model=one.model,
+            column=int(sites.column[site]),
+            position=int(sites.position[site]),
+            residue=sites.residue[site],
+            probability=float(one.probabilities[site]),
+            branch=_branch_name(results, one.branch),
+        )
+        for one in wording.site_lists(results)
+        if one.fit.beb
+        for site in np.flatnonzero(one.probabilities > wording.CONFIDENT)
+    )

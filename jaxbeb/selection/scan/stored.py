@@ -1,0 +1,37 @@
+"""Which of the genes that an earlier run of a scan stored can stand as they are."""
+
+import numpy as np
+
+from jaxbeb._version import __version__
+from jaxbeb.selection.inputs import Inputs
+from jaxbeb.errors import InputError
+from jaxbeb.output.checkpoints import GeneStore
+from jaxbeb.selection.results import FitResults
+from jaxbeb.selection.scan.results import GeneOutcome
+from jaxbeb.selection.scan.genes import GeneJob, read_gene
+from jaxbeb.selection.scan.outcome import gene_outcome
+
+
+def kept_outcome(store: GeneStore, job: GeneJob) -> GeneOutcome | None:
+    """Nothing if the gene must be fitted: it is missing, damaged or failed, or its inputs have changed.
+
+    A gene that another release fitted keeps that release's version, and stands if this one reads its files the same.
+    """
+    if not (stored := store.load(job.name)):
+        return None
+    outcome, results = stored
+    if outcome.key != job.key:
+        return None
+    if outcome.version == __version__:
+        return outcome
+    try:
+        inputs = read_gene(job)
+    except InputError:
+        return None  # fitting it records the reason
+    if not _were_read_the_same(inputs, results):
+        return None
+    return gene_outcome(job.name, job.key, results, inputs.foreground_is_joined)
+
+
+def _were_read_the_same(inputs: Inputs, results: FitResults) -> bool:
+    return inputs.sites.codons == results.sites.codons and np.array_equal(inputs.tree.labels, results.branches.labels)

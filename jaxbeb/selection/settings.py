@@ -1,0 +1,159 @@
+"""The settings of `jaxbeb fit`."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from typing import Annotated, Any, Literal, Self, TypedDict
+
+from pydantic import Field, FiniteFloat, InstanceOf, field_serializer, field_validator, model_validator
+
+from jaxbeb.core.settings import Device, DeviceRequest, FilePath, NcbiTable, OneOrSeveral, Priors, Seed, Settings
+from jaxbeb.selection.models.catalog import catalog
+from jaxbeb.selection.models.model import CodonModel
+
+CodonFrequencies = Literal["Fequal", "F1x4", "F3x4", "F61", "F1x4MG", "F3x4MG", "FMutSel0", "FMutSel"]
+BranchLengths = Literal["estimate", "fixed", "proportional", "M0"]
+StandardErrors = Literal["hessian", "scores", "none"]
+BebLengths = Literal["prior", "mle"]
+
+MAX_REPLICATES = 99_999
+
+
+class DataOptions(TypedDict, total=False):
+    """The keywords that define a likelihood, for type checkers; `FitRequest` has the defaults."""
+
+    codon_freq: CodonFrequencies
+    estimate_freq: bool
+    genetic_code: int | str
+    foreground: str | Sequence[str]
+    foreground_clade: str | Sequence[str]
+    drop_gap_columns: bool
+    mask_stops: bool
+    name_map: str | PathLike[str] | None
+    fix: Mapping[str, float]
+
+
+class FitOptions(DataOptions, total=False):
+    models: str | Sequence[str | CodonModel]
+    each_branch: bool
+    branch_lengths: BranchLengths
+    start: Mapping[str, float]
+    se: StandardErrors
+    grid_size: int
+    priors: Mapping[str, str]
+    beb_lengths: BebLengths
+    reference: str | None
+    site_map: str | PathLike[str] | None
+    bootstrap: int
+    effect_omega: float
+    effect_share: float
+    seed: int
+    device: Device
+    out: str | PathLike[str] | None
+    overwrite: bool
+    json_only: bool
+
+
+class FitSettings(Settings):
+    """How an alignment is fitted, whether it is the user's or a simulated one."""
+
+    models: tuple[str | InstanceOf[CodonModel], ...] | None = None  # by default they depend on the tree's labels
+    codon_freq: CodonFrequencies = "F3x4"
+    estimate_freq: bool = False
+    branch_lengths: BranchLengths = "estimate"
+    fix: dict[str, FiniteFloat] = Field(default_factory=dict)
+    start: dict[str, FiniteFloat] = Field(default_factory=dict)
+    grid_size: Annotated[int, Field(ge=2, le=60)] = 10
+    priors: Priors = Field(default_factory=dict)
+    beb_lengths: BebLengths = "prior"
+
+    @field_validator("models", mode="before", json_schema_input_type=str | list[str] | None)
+    @classmethod
+    def _catalog_names(cls, given: Any) -> tuple[str | CodonModel, ...] | None:
+        if given is None:
+            return None
+        listed = given.replace(",", " ").split() if isinstance(given, str) else given
+        if not isinstance(listed, Sequence) or not listed:
+            raise ValueError(f"list at least one of {', '.join(catalog())}")
+        models: dict[str, str | CodonModel] = {}
+        for model in map(known_model, listed):
+            if models.setdefault(name_of(model), model) != model:
+                raise ValueError(f"two different models are named {name_of(model)!r}")
+        return tuple(models.values())
+
+    @field_serializer("models")
+    def _model_names(self, models: tuple[str | CodonModel, ...] | None) -> list[str] | None:
+        return list(map(name_of, models)) if models else None
+
+
+class GeneSettings(FitSettings):
+    """All that `fit` takes but its alignment, tree and output."""
+
+    genetic_code: NcbiTable = 1
+    foreground: OneOrSeveral = ()
+    foreground_clade: OneOrSeveral = ()
+    each_branch: bool = False
+    drop_gap_columns: bool = False
+    mask_stops: bool = False
+    se: StandardErrors = "hessian"
+    reference: str | None = None
+    site_map: FilePath | None = None
+    name_map: FilePath | None = None
+    bootstrap: Annotated[int, Field(ge=0, le=MAX_REPLICATES)] = 0
+    effect_omega: Annotated[float, Field(gt=1, le=999)] = 4.0
+    effect_share: Annotated[float, Field(gt=0, lt=1)] = 0.05
+    seed: Seed = 1
+
+    @model_validator(mode="after")
+    def _compatible(self) -> Self:
+        if self.each_branch and (self.foreground or self.foreground_clade):
+            raise ValueError("each_branch makes every branch the foreground in turn, so name no foreground with it")
+        if self.each_branch and self.bootstrap:
+            raise ValueError("bootstrap tests one foreground; name it, in place of each_branch")
+        return self
+
+
+class _GeneFiles(DeviceRequest):
+    alignment: FilePath
+    tree: FilePath | None = None
+
+
+class FitRequest(GeneSettings, _GeneFiles):
+    pass
+
+
+def identity_of(request: FitRequest) -> dict[str, Any]:
+    """The settings without their paths, since files are told apart by their contents."""
+    files = "alignment", "tree", "site_map", "name_map"
+    settings = {key: value for key, value in request.recorded().items() if key not in files}
+    return settings | {"own_models": own_models(request.models or ())}
+
+
+def own_models(models: Sequence[str | CodonModel | None]) -> list[str]:
+    """A catalog model is known by its name, but a user's own can be edited under the same one."""
+    return [
+        repr(
+            (
+                one.parameters,
+                one.fixed,
+                one.rows(one.central_values),
+                one.selected,
+                one.prior,
+                [(n.name, n.test) for n in one.nested],
+            )
+        )
+        for one in models
+        if isinstance(one, CodonModel)
+    ]
+
+
+def known_model(given: Any) -> str | CodonModel:
+    """A user's own model, or a name as the catalog spells it."""
+    if isinstance(given, CodonModel):
+        return given
+    if name := next((name for name in catalog() if name.lower() == str(given).lower()), None):
+        return name
+    raise ValueError(f"{given!r:.60} is not a model; choose from {', '.join(catalog())}")
+
+
+def name_of(model: str | CodonModel) -> str:
+    return model if isinstance(model, str) else model.name

@@ -1,0 +1,78 @@
+"""Simulate codon alignments."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from jaxbeb.selection.likelihood.beta import median_classes
+from jaxbeb.selection.simulate.design import Design
+from jaxbeb.selection.likelihood.frequency_models import given_frequencies
+from jaxbeb.selection.likelihood.substitution import Counted, generators
+from jaxbeb.core.alignment import Alignment, masked_like, pack_cells
+from jaxbeb.core.arrays import Floats, Integers, padded
+from jaxbeb.core.genetic_code import CODON_BASES
+from jaxbeb.selection.simulate.evolution import SITES, evolve
+from jaxbeb.selection.likelihood.plan import bucket
+from jaxbeb.selection.likelihood.pruning import Chain
+from jaxbeb.selection.results import SiteClass
+from jaxbeb.runtime.programs import Program
+from jaxbeb.runtime.threads import side_by_side
+
+_CELL_OF_CODON = pack_cells(1 << CODON_BASES)
+
+
+class Simulated(NamedTuple):
+    alignment: Alignment
+    values: dict[str, float]
+    classes: tuple[SiteClass, ...]
+    class_of_site: Integers
+
+    @property
+    def omegas(self) -> Floats:
+        """Each site's, on the branches with the highest label."""
+        return np.array([one.omegas[-1] for one in self.classes])[self.class_of_site]
+
+
+def _evolve_class(
+    seed: jax.Array, substitution: Counted, omegas: jax.Array, means: jax.Array, lengths: jax.Array, *tree: jax.Array
+) -> jax.Array:
+    return evolve(seed, Chain(*generators(substitution, substitution.start, omegas, means), lengths), *tree)
+
+
+_EVOLVE = Program(_evolve_class, cpu_options={})  # so that a seed gives the same sequences beside any GPU
+
+
+def simulate(design: Design, seed: Sequence[int]) -> Simulated:
+    """The same `seed` gives the same alignment, whatever else is simulated and on however many cores."""
+    rng, tree = np.random.default_rng(seed), design.tree
+    values = design.draw(rng)
+    table = design.model.table(values, median_classes)
+    proportions, omegas = np.maximum(table.proportions, 0.0), np.array(table.omegas, float)
+    class_of_site = rng.choice(len(proportions), design.n_codons, p=proportions / proportions.sum())
+    substitution = given_frequencies(design, values["kappa"])
+
+    n_labels, n_branches = bucket(design.model.n_labels, 2, 4), bucket(tree.n_branches, 256, 4)
+    branches = tree.parents[1:], design.model.branch_labels(tree.labels)
+    shared = (
+        padded(proportions @ omegas, n_labels),
+        padded(tree.lengths, n_branches),
+        *(padded(part.astype(np.int32), n_branches) for part in branches),
+        np.int32(tree.n_branches),
+    )
+    by_class = [np.flatnonzero(class_of_site == index) for index in range(len(proportions))]
+    blocks = [(index, own[at : at + SITES]) for index, own in enumerate(by_class) for at in range(0, len(own), SITES)]
+    seeds = rng.integers(2**32, size=(len(blocks), 2), dtype=np.uint32)
+    cells = np.empty((len(tree.tips), design.n_codons), np.uint16)
+
+    def fill(block: int) -> None:
+        index, sites = blocks[block]
+        states = np.asarray(_EVOLVE(seeds[block], substitution, padded(omegas[index], n_labels), *shared))
+        cells[:, sites] = _CELL_OF_CODON[states[tree.tips, : len(sites)]]
+
+    side_by_side(fill, range(len(blocks)))
+    names = tuple(tree.names[tip] for tip in tree.tips)
+    alignment = Alignment(names, cells, np.arange(1, design.n_codons + 1), design.code)
+    classes = tuple(map(SiteClass, table.names, proportions.tolist(), omegas))
+    return Simulated(masked_like(alignment, design.like) if design.like else alignment, values, classes, class_of_site)

@@ -1,0 +1,134 @@
+"""The settings of `jaxbeb simulate`, and of a study."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from typing import Annotated, Any, Self, TypedDict
+
+from pydantic import Field, FiniteFloat, InstanceOf, field_serializer, field_validator, model_validator
+
+from jaxbeb.core.settings import DeviceRequest, FilePath, NcbiTable, OneOrSeveral, Priors, Request, Seed, Settings
+from jaxbeb.selection.settings import MAX_REPLICATES, FitSettings, known_model, name_of
+from jaxbeb.core.limits import MAX_CODONS, MAX_SEQUENCES
+from jaxbeb.selection.models.model import CodonModel
+
+MAX_CLASSES = 1000
+Replicates = Annotated[int, Field(ge=1, le=MAX_REPLICATES)]
+NotNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class SimulateOptions(TypedDict, total=False):
+    """The keywords of `jaxbeb.simulate`, for type checkers; `SimulateRequest` has the defaults."""
+
+    tree: str | PathLike[str]
+    tips: int
+    tree_length: float
+    foreground: str | Sequence[str]
+    foreground_clade: str | Sequence[str]
+    model: str | CodonModel
+    classes: str | Sequence[Sequence[float]]
+    from_fit: str | PathLike[str]
+    parameters: Mapping[str, float]
+    from_prior: bool
+    priors: Mapping[str, str]
+    codons: int
+    frequencies: str | Sequence[float]
+    genetic_code: int | str
+    replicates: int
+    seed: int
+    out: str | PathLike[str] | None
+    overwrite: bool
+    json_only: bool
+
+
+def is_newick(tree: str) -> bool:
+    """Rather than a file's name."""
+    return tree.lstrip().startswith("(") and "," in tree
+
+
+class Simulation(Settings):
+    """What is simulated. A setting that is None comes from `from_fit`, or else has a default."""
+
+    tree: str | None = None
+    tips: Annotated[int, Field(ge=2, le=MAX_SEQUENCES)] | None = None
+    tree_length: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    foreground: OneOrSeveral = ()
+    foreground_clade: OneOrSeveral = ()
+    model: str | InstanceOf[CodonModel] | None = None
+    classes: tuple[tuple[NotNegative, ...], ...] | None = None
+    from_fit: FilePath | None = None
+    parameters: dict[str, FiniteFloat] = Field(default_factory=dict)
+    from_prior: bool = False
+    priors: Priors = Field(default_factory=dict)
+    codons: Annotated[int, Field(ge=1, le=MAX_CODONS)] | None = None
+    frequencies: tuple[NotNegative, ...] | None = None
+    genetic_code: NcbiTable | None = None
+
+    @field_validator("tree", mode="before")
+    @classmethod
+    def _as_text(cls, given: Any) -> Any:
+        return str(given) if isinstance(given, PathLike) else given
+
+    @field_validator("model", mode="before", json_schema_input_type=str | None)
+    @classmethod
+    def _catalog_name(cls, given: Any) -> Any:
+        return given if given is None else known_model(given)
+
+    @field_serializer("model")
+    def _model_name(self, model: str | CodonModel | None) -> str | None:
+        return None if model is None else name_of(model)
+
+    @field_validator("classes", mode="before", json_schema_input_type=str | list[list[NotNegative]] | None)
+    @classmethod
+    def _rows_from_text(cls, given: Any) -> Any:
+        return [row.split(":") for row in given.split(",")] if isinstance(given, str) else given
+
+    @field_validator("frequencies", mode="before", json_schema_input_type=str | list[NotNegative] | None)
+    @classmethod
+    def _numbers_from_text(cls, given: Any) -> Any:
+        return re.findall(r"[^\s,]+", given) if isinstance(given, str) else given
+
+    @field_validator("classes")
+    @classmethod
+    def _a_table(cls, rows: tuple[tuple[float, ...], ...] | None) -> Any:
+        if rows is None:
+            return None
+        if not 0 < len(rows) <= MAX_CLASSES or not {len(row) for row in rows} <= {2, max(2, *map(len, rows))}:
+            raise ValueError(
+                f"list 1 to {MAX_CLASSES} classes, each a proportion, then one omega or one for each label"
+            )
+        if not math.isclose(total := sum(row[0] for row in rows), 1.0, abs_tol=0.0015):
+            raise ValueError(f"the proportions, which come first in each class, add up to {total:g} rather than 1")
+        if max(max(row) for row in rows) > 999:
+            raise ValueError("an omega may be 999 at most")
+        return rows
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        problems = {
+            "give a tree, a number of tips or from_fit": not (self.tree or self.tips or self.from_fit),
+            "give a tree or a number of tips, not both": self.tree and self.tips,
+            "give a model, classes or from_fit": not (self.model or self.classes or self.from_fit),
+            "give a model or classes, not both": self.model and self.classes,
+            "from_prior needs a model, and no from_fit": self.from_prior and (self.classes or self.from_fit),
+            "priors are used only with from_prior": self.priors and not self.from_prior,
+        }
+        if found := [problem for problem, applies in problems.items() if applies]:
+            raise ValueError("; ".join(found))
+        return self
+
+
+class SimulateRequest(Simulation, Request):
+    replicates: Replicates = 1
+    seed: Seed = 1
+
+
+class StudyRequest(DeviceRequest):
+    simulate: Simulation
+    fit: FitSettings = Field(default_factory=FitSettings)
+    replicates: Replicates = 100
+    cutoff: Annotated[float, Field(gt=0, lt=1)] = 0.95
+    alpha: Annotated[float, Field(gt=0, lt=1)] = 0.05
+    batched: bool | None = None  # by default, on a GPU
+    seed: Seed = 1

@@ -1,0 +1,1 @@
+"""Which sites are selected: naive and Bayes empirical Bayes."""

@@ -1,0 +1,1 @@
+"""Simulate many genes, fit them and score the answers: studies and the parametric bootstrap."""

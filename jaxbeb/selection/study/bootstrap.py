@@ -1,0 +1,87 @@
+"""A test's null distribution and power for one gene, from data simulated like it."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from jaxbeb.selection.simulate.design import Design, design_of_fit
+from jaxbeb.selection.likelihood.gene import Gene
+from jaxbeb.selection.fit.search import with_last_class
+from jaxbeb.selection.settings import FitRequest
+from jaxbeb.selection.models.choice import Selection
+from jaxbeb.core.arrays import Floats
+from jaxbeb.selection.models.model import CodonModel
+from jaxbeb.selection.results import SIGNIFICANCE, Bootstrap, ModelFit, RatioTest
+from jaxbeb.runner.pool import Workers
+from jaxbeb.selection.study.job import Job
+from jaxbeb.selection.study.runner import run_replicates
+
+
+def bootstrap(
+    test: RatioTest,
+    gene: Gene,
+    fits: Mapping[str, ModelFit],
+    selection: Selection,
+    request: FitRequest,
+    workers: Workers,
+    finished: Callable[[], None],
+) -> Bootstrap:
+    models = {model.name: model for model in selection.models}
+    null, tree = fits[test.null], replace(gene.tree, lengths=fits[test.null].branch_lengths)
+    design = design_of_fit(test.null, null, tree, len(gene.alignment.columns), gene.alignment.code, request.codon_freq)
+    design, pair = replace(design, like=gene.alignment), [models[test.null], models[test.alternative]]
+
+    def simulated(design: Design, stream: int) -> tuple[Floats, Floats]:
+        """Statistics and p-values, of the replicates that could be fitted."""
+        job = Job(design, (request.seed, stream), gene.tree, request, replace(selection, models=pair), with_sites=False)
+        found: dict[int, RatioTest] = {}
+        for one in run_replicates(job, range(1, request.bootstrap + 1), request.bootstrap, workers):
+            finished()
+            if one.tests:
+                found[one.number] = one.tests[0]
+        tests = [found[number] for number in sorted(found)]
+        return np.array([own.statistic for own in tests]), np.array([own.p_value for own in tests])
+
+    under_null, null_p_values = simulated(design, 0)
+    ordered = np.sort(under_null)
+
+    def p_value(statistics: Floats) -> Floats:
+        """The gene itself counts as a replicate (Davison and Hinkley 1997), so p is never 0."""
+        return (1 + len(ordered) - np.searchsorted(ordered, statistics - 1e-6)) / (1 + len(ordered))
+
+    effect = _effect(models[test.alternative], test.null, null, request)
+    under_effect, p_values = np.zeros((2, 0))
+    if effect:
+        under_effect, p_values = simulated(replace(design, model=pair[1], values=effect), 1)
+    can_pass = p_value(np.array(np.inf)) <= SIGNIFICANCE
+    return Bootstrap(
+        null=test.null,
+        alternative=test.alternative,
+        p_value=float(p_value(np.array(test.statistic))),
+        null_statistics=under_null,
+        size=_share(null_p_values < SIGNIFICANCE),
+        effect={name: effect[name] for name in pair[1].parameters} if effect else None,
+        effect_statistics=under_effect,
+        power=_share(p_value(under_effect) <= SIGNIFICANCE) if can_pass else None,
+        chi_square_power=_share(p_values < SIGNIFICANCE),
+    )
+
+
+def _share(flags: np.ndarray) -> float | None:
+    return float(flags.mean()) if len(flags) else None
+
+
+def _effect(alternative: CodonModel, null_name: str, null: ModelFit, request: FitRequest) -> dict[str, float] | None:
+    """The null's estimates with the stated effect added, if the alternative's free parameters can express it."""
+    nested = next(one for one in alternative.nested if one.test and one.name == null_name)
+    values = nested.embed({name: parameter.estimate for name, parameter in null.parameters.items()})
+    values = {**alternative.central_values, **values, **alternative.fixed}
+    omega, share = request.effect_omega, request.effect_share if alternative.is_mixture else 1.0
+    for name in reversed([] if alternative.label_per_branch else alternative.space.omegas):
+        trial = with_last_class(alternative.space, values, omega, request.effect_share, name)
+        affected = sum(row[0] for row in alternative.rows(trial).values() if row[-1] == omega)
+        if math.isclose(affected, share) and omega <= alternative.space.free[name].upper:
+            return trial
+    return None

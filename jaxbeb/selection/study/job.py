@@ -1,0 +1,18 @@
+"""What every replicate of a study has in common."""
+
+from dataclasses import dataclass
+
+from jaxbeb.selection.simulate.design import Design
+from jaxbeb.selection.settings import FitRequest
+from jaxbeb.selection.models.choice import Selection
+from jaxbeb.core.tree import Tree
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    design: Design
+    seed: tuple[int, ...]  # a replicate's number completes it
+    tree: Tree  # the one that is fitted
+    request: FitRequest
+    selection: Selection
+    with_sites: bool  # whether NEB and BEB are wanted

@@ -1,0 +1,144 @@
+"""What simulations, studies and sweeps store. docs/results.md describes each field."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from jaxbeb.selection.results import Floats, IfAny, Integers, RatioTest, Results, SiteClass
+
+
+@dataclass(frozen=True, eq=False)
+class SimulatedGene:
+    file: str
+    parameters: dict[str, float]
+    classes: tuple[SiteClass, ...]
+    class_of_site: Integers  # indices into `classes`
+    sequences: Annotated[dict[str, str] | None, Field(exclude=True)] = None  # on disk they are in `file`
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SimulationResults(Results):
+    schema: Literal[1]
+    analysis: Literal["simulate"]
+    versions: dict[str, str]
+    settings: dict[str, Any]
+    model: str
+    tree: str
+    codon_frequencies: Floats
+    genes: tuple[SimulatedGene, ...]
+    notices: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class ReplicateFit:
+    lnL: float
+    converged: bool
+    estimates: dict[str, float]
+    p_positive: dict[str, Floats]  # by method
+
+
+@dataclass(frozen=True, eq=False)
+class Replicate:
+    """A study's checkpoint."""
+
+    schema: Literal[1]
+    number: int
+    truth: dict[str, float]
+    selected: Integers  # 1 at each site whose true omega is above 1
+    fits: dict[str, ReplicateFit]
+    tests: tuple[RatioTest, ...]
+    failure: IfAny[str] = None
+
+
+@dataclass(frozen=True)
+class Rate:
+    value: float | None
+    se: float | None  # Monte Carlo, across replicates
+
+
+@dataclass(frozen=True, eq=False)
+class Rates:
+    value: Floats
+    se: Floats
+
+
+@dataclass(frozen=True)
+class TestScore:
+    __test__ = False  # not one of pytest's
+
+    null: str
+    alternative: str
+    significant: Rate
+
+
+@dataclass(frozen=True)
+class SiteScore:
+    model: str
+    method: str
+    after_test_against: str | None
+    power: Rate
+    false_positive_rate: Rate
+    accuracy: Rate
+
+
+@dataclass(frozen=True, eq=False)
+class Curves:
+    """A bin runs from its cutoff to the next. The other rates are for all the sites above a cutoff."""
+
+    model: str
+    method: str
+    cutoffs: Floats
+    sites_in_bin: Integers
+    mean_in_bin: Floats  # probability
+    binned_accuracy: Rates
+    accuracy: Rates
+    power: Rates
+    false_positive_rate: Rates
+
+
+@dataclass(frozen=True)
+class Recovery:
+    model: str
+    parameter: str
+    mean_truth: float
+    median_error: float
+    lower_error: float  # the 2.5% and 97.5% points
+    upper_error: float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StudyResults(Results):
+    schema: Literal[1]
+    analysis: Literal["study"]
+    versions: dict[str, str]
+    settings: dict[str, Any]
+    tree: str
+    codons: int
+    replicates: int  # that were scored
+    tests: tuple[TestScore, ...]
+    sites: tuple[SiteScore, ...]
+    curves: tuple[Curves, ...]
+    estimates: tuple[Recovery, ...]
+    notices: tuple[str, ...]
+
+
+Cell = str | bool | int | float | None
+
+
+@dataclass(frozen=True)
+class SweepRun:
+    case: dict[str, str]
+    folder: str
+    tables: dict[str, tuple[dict[str, Cell], ...]]  # the rows that are compared across runs
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SweepResults(Results):
+    schema: Literal[1]
+    analysis: Literal["sweep"]
+    versions: dict[str, str]
+    settings: dict[str, Any]
+    runs: tuple[SweepRun, ...]
+    notices: tuple[str, ...]
+    results: Annotated[tuple[Any, ...], Field(exclude=True)] = ()  # each run's; on disk they are in its folder

@@ -1,0 +1,121 @@
+"""A simulation study, from settings to scores."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxbeb.selection.simulate.inputs import read_design
+from jaxbeb.output.folder import Progress, begin_resumable, engine, open_resumable_folder, save, silent, versions
+from jaxbeb.runner.replicates import gather_replicates
+from jaxbeb.selection.simulate.design import Design
+from jaxbeb.selection.likelihood.memory import estimated_bytes, gpu_suits
+from jaxbeb.selection.settings import FitRequest, own_models
+from jaxbeb.selection.models.choice import select_models
+from jaxbeb.selection.simulate.settings import StudyRequest
+from jaxbeb.errors import InputError
+from jaxbeb.output.checkpoints import Checkpoints
+from jaxbeb.output.storage import OutputFolder
+from jaxbeb.selection.study.results import Replicate, StudyResults
+from jaxbeb.runtime.memory import require_memory
+from jaxbeb.runner.pool import Workers
+from jaxbeb.selection.study import scoring
+from jaxbeb.selection.study.job import Job
+
+
+class _Checked(NamedTuple):
+    job: Job
+    bytes_each: float
+    folder: OutputFolder | None
+    checkpoints: Checkpoints[Replicate] | None
+    resumes: bool
+    notices: list[str]
+
+
+def study(**settings: Any) -> StudyResults:
+    """Simulate, fit and score replicates. The keywords are a study's settings, with dicts for `simulate` and `fit`."""
+    return run_study(StudyRequest.checked(settings))
+
+
+def check_study(request: StudyRequest) -> _Checked:
+    read = read_design(request.simulate, request.seed)
+    design, tree = read.design, read.design.tree.unrooted()
+    own = {"alignment": "a replicate", "tree": "the tree", "se": "none", "device": request.device}
+    fit = FitRequest.checked(dict(request.fit) | own)
+    if fit.branch_lengths == "proportional" and not tree.lengths.any():
+        raise InputError("fit.branch_lengths: every branch has length 0.", "Give lengths that can be scaled.")
+    selection = select_models(fit, tree.labels.tolist())
+    job = Job(design, (request.seed,), tree, fit, selection, with_sites=True)
+    each = estimated_bytes((len(tree.tips), design.n_codons), tree, selection.models, fit)
+    scores = request.replicates * design.n_codons * (64 + 16 * len(selection.models))
+    require_memory(each + scores, "The study", "Use fewer replicates, sequences or codons.")
+    checkpoints = Checkpoints(request.out, _identity(request, job), Replicate) if request.out else None
+    folder, resumes = open_resumable_folder(request, "study", read.files, checkpoints)
+    return _Checked(job, each, folder, checkpoints, resumes, read.notices + selection.notices)
+
+
+def _identity(request: StudyRequest, job: Job) -> dict[str, Any]:
+    """What decides a replicate: the files' contents rather than their paths, and neither the count nor the scoring."""
+    design: Design = job.design
+    fit = request.fit.model_dump(mode="json") | {"models": [model.name for model in job.selection.models]}
+    mutation = design.mutation_frequencies
+    simulate = {
+        "tree": hashlib.sha256(job.design.tree.newick().encode()).hexdigest(),
+        "codons": design.n_codons,
+        "genetic_code": design.code.number,
+        "model": design.model.name,
+        "classes": None if design.model.parameters else design.model.rows({}),
+        "parameters": dict(design.values),
+        "priors": {key: str(prior) for key, prior in design.priors.items()},
+        "frequencies": np.round(np.append(design.frequencies, [] if mutation is None else mutation), 12).tolist(),
+    }
+    simulate["own_models"], fit["own_models"] = (
+        own_models([request.simulate.model]),
+        own_models(request.fit.models or ()),
+    )
+    parts = {"simulate": simulate, "fit": fit}
+    return {"seed": request.seed} | {
+        f"{part}.{key}": value for part, own in parts.items() for key, value in own.items()
+    }
+
+
+def run_study(request: StudyRequest, progress: Progress = silent) -> StudyResults:
+    job, bytes_each, folder, checkpoints, resumes, notices = check_study(request)
+
+    def run(numbers: Sequence[int], workers: Workers) -> Iterator[Replicate]:
+        from jaxbeb.selection.study.runner import run_replicates
+
+        return run_replicates(job, numbers, request.replicates, workers, request.batched)
+
+    suits = request.batched or gpu_suits(len(job.tree.tips) * job.design.n_codons, repeated=True)
+    with engine(request.device, suits):
+        begin_resumable(request, "study", folder, None if resumes else checkpoints)
+        replicates = gather_replicates(run, request.replicates, bytes_each, checkpoints, progress)
+        results = _scored(replicates, job.design, request, notices)
+    save(results, folder, request.json_only)
+    return results
+
+
+def _scored(replicates: Sequence[Replicate], design: Design, request: StudyRequest, notices: list[str]) -> StudyResults:
+    fitted, failures = [one for one in replicates if not one.failure], [one for one in replicates if one.failure]
+    if not fitted:
+        raise InputError(f"No replicate could be fitted: {failures[0].failure}", "Change the settings under `fit`.")
+    if failures:
+        notices.append(f"{len(failures)} replicates could not be fitted, and were left out: {failures[0].failure}")
+    if stopped := sum(not all(fit.converged for fit in one.fits.values()) for one in fitted):
+        notices.append(f"In {stopped} replicates a fit did not converge. They were scored as they were.")
+    return StudyResults(
+        schema=1,
+        analysis="study",
+        versions=versions(),
+        settings=request.recorded(),
+        tree=design.tree.newick(),
+        codons=design.n_codons,
+        replicates=len(fitted),
+        tests=scoring.score_tests(fitted, request.alpha),
+        sites=scoring.score_sites(fitted, request.cutoff, request.alpha),
+        curves=scoring.score_curves(fitted),
+        estimates=scoring.score_estimates(fitted, design.model),
+        notices=tuple(notices),
+    )

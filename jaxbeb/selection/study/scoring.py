@@ -1,0 +1,108 @@
+"""How well tests and site calls did across replicates (Yang, Wong and Nielsen 2005, figure 2 and table 5).
+
+Sites of one replicate share its estimates, so errors are taken across replicates, never across sites.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from jaxbeb.core.arrays import Flags, Floats
+from jaxbeb.selection.models.model import CodonModel
+from jaxbeb.selection.study.results import Curves, Rate, Rates, Recovery, Replicate, SiteScore, TestScore
+
+CUTOFFS = np.linspace(0.5, 1.0, 21)[:-1]  # each also starts a bin
+
+
+def ratio(hits: Floats, totals: Floats) -> tuple[Floats, Floats]:
+    """The ratio of sums over replicates (axis 0), and its standard error; NaN where it is undefined."""
+    count, total = len(hits), totals.sum(0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        value = hits.sum(0) / total
+        return value, np.sqrt(((hits - value * totals) ** 2).sum(0) * count / np.float64(count - 1)) / total
+
+
+def _rate(hits: Floats, totals: Floats) -> Rate:
+    return Rate(*(None if np.isnan(figure) else float(figure) for figure in ratio(hits, totals)))
+
+
+def _significant(replicates: Sequence[Replicate], alpha: float) -> dict[tuple[str, str], Flags]:
+    passed: dict[tuple[str, str], Flags] = {}
+    for index, replicate in enumerate(replicates):
+        for test in replicate.tests:
+            own = passed.setdefault((test.null, test.alternative), np.zeros(len(replicates), bool))
+            own[index] = test.p_value < alpha
+    return passed
+
+
+def score_tests(replicates: Sequence[Replicate], alpha: float) -> tuple[TestScore, ...]:
+    return tuple(
+        TestScore(null, alternative, _rate(passed.astype(float), np.ones(len(passed))))
+        for (null, alternative), passed in _significant(replicates, alpha).items()
+    )
+
+
+def _methods(replicates: Sequence[Replicate]) -> Iterator[tuple[str, str, Floats, Flags]]:
+    """(model, method, probabilities, truth), the last two as [replicates, sites]."""
+    truth = np.array([replicate.selected for replicate in replicates], bool)
+    for model, fit in replicates[0].fits.items():
+        for method in sorted(fit.p_positive):
+            yield model, method, np.array([one.fits[model].p_positive[method] for one in replicates]), truth
+
+
+def score_sites(replicates: Sequence[Replicate], cutoff: float, alpha: float) -> tuple[SiteScore, ...]:
+    """After a test, a replicate that fails it calls no site, but its sites still count."""
+    of_selection = {(test.null, test.alternative) for one in replicates for test in one.tests if test.of_selection}
+    significant, scores = _significant(replicates, alpha), []
+    for model, method, probabilities, truth in _methods(replicates):
+        gates = {pair[0]: passed for pair, passed in significant.items() if pair[1] == model and pair in of_selection}
+        for null, passed in [(None, np.ones(len(truth), bool)), *gates.items()]:
+            called = (probabilities > cutoff) & passed[:, None]
+            right, wrong = (called & truth).sum(1), (called & ~truth).sum(1)
+            rates = _rate(right, truth.sum(1)), _rate(wrong, (~truth).sum(1)), _rate(right, right + wrong)
+            scores.append(SiteScore(model, method, null, *rates))
+    return tuple(scores)
+
+
+def score_curves(replicates: Sequence[Replicate]) -> tuple[Curves, ...]:
+    curves = []
+    for model, method, probabilities, truth in _methods(replicates):
+        called, right, mass = (
+            np.stack([(weights * (probabilities > cutoff)).sum(1) for cutoff in CUTOFFS], 1)
+            for weights in (1.0, truth, probabilities)
+        )
+        called_in_bin, right_in_bin, mass_in_bin = (-np.diff(above, append=0.0) for above in (called, right, mass))
+        positives = truth.sum(1, keepdims=True) * np.ones(len(CUTOFFS))
+        curves.append(
+            Curves(
+                model=model,
+                method=method,
+                cutoffs=CUTOFFS,
+                sites_in_bin=called_in_bin.sum(0).astype(int),
+                mean_in_bin=ratio(mass_in_bin, called_in_bin)[0],
+                binned_accuracy=Rates(*ratio(right_in_bin, called_in_bin)),
+                accuracy=Rates(*ratio(right, called)),
+                power=Rates(*ratio(right, positives)),
+                false_positive_rate=Rates(*ratio(called - right, truth.shape[1] - positives)),
+            )
+        )
+    return tuple(curves)
+
+
+def score_estimates(replicates: Sequence[Replicate], true_model: CodonModel) -> tuple[Recovery, ...]:
+    """For the model that was simulated; of the others, only kappa has a true value."""
+    recoveries, truths = [], [_as_fitted(true_model, one.truth) for one in replicates]
+    for model, fit in replicates[0].fits.items():
+        for name in replicates[0].truth:
+            if name in fit.estimates and (model == true_model.name or name == "kappa"):
+                truth = np.array([own[name] for own in truths])
+                found = np.array([one.fits[model].estimates[name] for one in replicates])
+                lower, middle, upper = np.quantile(found - truth, [0.025, 0.5, 0.975]).tolist()
+                recoveries.append(Recovery(model, name, float(truth.mean()), middle, lower, upper))
+    return tuple(recoveries)
+
+
+def _as_fitted(model: CodonModel, truth: dict[str, float]) -> dict[str, float]:
+    """A fit sorts the classes that can trade places."""
+    *shares, last = model.space.proportions or [""]
+    return model.sorted_classes({**truth, last: 1 - sum(truth[name] for name in shares)})

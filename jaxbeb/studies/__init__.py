@@ -1,1 +1,0 @@
-"""Simulate many data sets, fit them and score the answers: studies and the parametric bootstrap."""
