@@ -10,20 +10,20 @@ from jaxbeb._version import __version__
 from jaxbeb.errors import InputError
 
 if TYPE_CHECKING:
-    from jaxbeb.dating.simulate.run import simulate_dated
     from jaxbeb.dating.run import evidence
+    from jaxbeb.dating.simulate.run import simulate_dated
     from jaxbeb.dating.study.run import evidence_study
-    from jaxbeb.selection.run import fit
+    from jaxbeb.jobs.redraw import write_report
+    from jaxbeb.jobs.run import run, run_config
+    from jaxbeb.output.storage import load_results
+    from jaxbeb.output.summary import summary
     from jaxbeb.selection.log_likelihood import log_likelihood
-    from jaxbeb.output.folder import write_report
+    from jaxbeb.selection.results import FitResults
+    from jaxbeb.selection.run import fit
+    from jaxbeb.selection.scan.run import scan
+    from jaxbeb.selection.settings import FitRequest
     from jaxbeb.selection.simulate.run import simulate
     from jaxbeb.selection.study.run import study
-    from jaxbeb.selection.settings import FitRequest
-    from jaxbeb.jobs.run import run, run_config
-    from jaxbeb.output.summary import summary
-    from jaxbeb.selection.results import FitResults
-    from jaxbeb.output.storage import load_results
-    from jaxbeb.selection.scan.run import scan
 
 __all__ = [
     "FitRequest",
@@ -46,21 +46,21 @@ __all__ = [
 ]
 
 _HOMES = {
-    "fit": "api.fit",
-    "evidence": "api.evidence",
-    "evidence_study": "api.evidence_study",
-    "simulate_dated": "api.dated_simulation",
-    "run": "experiments",
-    "run_config": "experiments",
-    "scan": "scans.scan",
-    "simulate": "api.simulate",
-    "study": "api.study",
-    "write_report": "api.output",
-    "log_likelihood": "api.likelihood",
-    "FitRequest": "config.request",
-    "FitResults": "results.records",
-    "load_results": "results.storage",
-    "summary": "report.summary",
+    "fit": "selection.run",
+    "FitRequest": "selection.settings",
+    "FitResults": "selection.results",
+    "log_likelihood": "selection.log_likelihood",
+    "scan": "selection.scan.run",
+    "simulate": "selection.simulate.run",
+    "study": "selection.study.run",
+    "evidence": "dating.run",
+    "evidence_study": "dating.study.run",
+    "simulate_dated": "dating.simulate.run",
+    "run": "jobs.run",
+    "run_config": "jobs.run",
+    "write_report": "jobs.redraw",
+    "load_results": "output.storage",
+    "summary": "output.summary",
 }
 
 

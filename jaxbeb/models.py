@@ -1,4 +1,4 @@
-"""The model catalog: parameters, class tables, priors and tests. Plain arithmetic, which needs no JAX."""
+"""The parts from which users build a codon model of their own."""
 
 from jaxbeb.selection.models.model import Beta, CodonModel, Nested, Test
 from jaxbeb.selection.models.parameters import Omega, Positive, Proportion

@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxbeb.dating.simulate.settings import DatedSimulation
 from jaxbeb.core.tree import Tree
-from jaxbeb.dating.simulate.genealogy import simulate_dated
-from jaxbeb.dating.mcmc.diagnostics import mixing, variance_of_mean
 from jaxbeb.dating.evidence.estimators import stepping_stone
+from jaxbeb.dating.mcmc.diagnostics import mixing, variance_of_mean
+from jaxbeb.dating.simulate.genealogy import simulate_dated
+from jaxbeb.dating.simulate.settings import DatedSimulation
 from scripts import beast
 from scripts.timing import measure
 

@@ -15,26 +15,26 @@ claim_process()
 import jax
 import numpy as np
 
-from jaxbeb.selection.study.run import check_study
 from jaxbeb.selection.fit.batch import Batch
 from jaxbeb.selection.fit.fitting import Fitter
 from jaxbeb.selection.likelihood.gene import Gene
 from jaxbeb.selection.simulate.alignments import simulate
-from jaxbeb.selection.simulate.settings import StudyRequest
+from jaxbeb.selection.study.run import check_study
+from jaxbeb.selection.study.settings import StudyRequest
 
 TOLERANCE = 0.01
 
 
-def batched_heights(base, models, gene, lift):
+def batched_heights(base, models, gene, warm_start):
     """Each model's best lnL among the batch's own summits, before the host has touched them."""
     heights = {}
 
     def recorded(objective, start, searched):
-        summit, name = lift(objective, start, searched), objective.model.name
+        summit, name = warm_start(objective, start, searched), objective.model.name
         heights[name] = max(heights.get(name, -np.inf), objective.value(objective.coordinates(summit)))
         return summit
 
-    Fitter(gene, base=base, lift=recorded).fit_all(models)
+    Fitter(gene, base=base, warm_start=recorded).fit_all(models)
     return heights
 
 

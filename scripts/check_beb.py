@@ -16,12 +16,12 @@ claim_process()
 
 import numpy as np
 
-from jaxbeb.selection.inputs import read_inputs
-from jaxbeb.selection.sites.beb_range import beb_posteriors
+from jaxbeb.runtime.threads import map_on_cores
 from jaxbeb.selection.fit.fitting import Fitter
+from jaxbeb.selection.inputs import read_inputs
 from jaxbeb.selection.likelihood.gene import Gene
 from jaxbeb.selection.settings import FitRequest
-from jaxbeb.runtime.threads import side_by_side
+from jaxbeb.selection.sites.beb_range import beb_posteriors
 from tests.reference.simulate import evolve, random_tree, write_gene
 from tests.reference.twin import site_classes
 
@@ -103,7 +103,7 @@ def main():
     )
     print("|---" * 7 + "|")
     for design in options.designs or DESIGNS:
-        runs = side_by_side(lambda seed, design=design: replicate(design, seed), range(options.genes))
+        runs = map_on_cores(lambda seed, design=design: replicate(design, seed), range(options.genes))
         differs, truth, *rules = map(np.array, zip(*runs, strict=True))
         for rule, found in zip(RULES, rules, strict=True):
             called, excess = found > 0.95, (found - truth).mean(1)

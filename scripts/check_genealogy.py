@@ -9,8 +9,8 @@ import msprime
 import numpy as np
 from scipy import stats
 
-from jaxbeb.dating.simulate.genealogy import simulate_genealogy
 from jaxbeb.dating.model.demography import Demography
+from jaxbeb.dating.simulate.genealogy import simulate_genealogy
 
 TIPS, COUNT = np.array([0, 0, 0, 1, 2.5, 2.5, 4, 7, 7, 11.0]), 2000
 SIZE, RATE, SHARE, T50 = 20.0, 0.15, 0.1, 6.0

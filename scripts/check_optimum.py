@@ -16,14 +16,14 @@ claim_process()
 
 import numpy as np
 
-from jaxbeb.selection.inputs import read_inputs
+from jaxbeb.runtime.threads import map_on_cores
 from jaxbeb.selection.fit.fitting import Fitter
+from jaxbeb.selection.fit.optimum import refine
+from jaxbeb.selection.inputs import read_inputs
 from jaxbeb.selection.likelihood.gene import Gene
 from jaxbeb.selection.likelihood.objective import Estimate
-from jaxbeb.selection.fit.optimum import polish
-from jaxbeb.selection.settings import FitRequest
 from jaxbeb.selection.models.catalog import catalog
-from jaxbeb.runtime.threads import side_by_side
+from jaxbeb.selection.settings import FitRequest
 from tests.reference.simulate import evolve, random_frequencies, random_tree, write_gene
 from tests.reference.twin import site_classes
 
@@ -68,7 +68,7 @@ def faults_of(seed, models, n_starts):
     rng, faults = np.random.default_rng([seed, 1]), []
     for name, optimum in optima.items():
         rivals = [
-            polish(optimum.objective, random_start(rng, optimum), to_beat=optimum.lnL, tolerance=5e-4)
+            refine(optimum.objective, random_start(rng, optimum), to_beat=optimum.lnL, tolerance=5e-4)
             for _ in range(n_starts)
         ]
         best = max([optimum, *rivals], key=lambda rival: rival.lnL)
@@ -94,7 +94,7 @@ def main():
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.genes)
     passed = sum(
-        not faults for faults in side_by_side(lambda seed: faults_of(seed, options.models, options.starts), seeds)
+        not faults for faults in map_on_cores(lambda seed: faults_of(seed, options.models, options.starts), seeds)
     )
     print(f"{passed} of {options.genes} genes pass")
     return passed < 0.99 * options.genes

@@ -15,13 +15,15 @@ from click.testing import CliRunner
 from hypothesis import strategies as st
 
 from jaxbeb.cli import main
-from jaxbeb.selection.likelihood.gene import Gene
-from jaxbeb.selection.likelihood.mixture import Mixture
 from jaxbeb.core.genetic_code import find_genetic_code
 from jaxbeb.io.alignment import read_alignment
 from jaxbeb.io.text import Source
 from jaxbeb.io.tree import read_tree
+from jaxbeb.selection.likelihood.gene import Gene
+from jaxbeb.selection.likelihood.mixture import Mixture
 from tests.reference import twin
+
+ROOT = Path(__file__).parents[1]
 
 
 def source(text, name="input"):

@@ -1,11 +1,12 @@
 """`jaxbeb run`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from jaxbeb.cli.common import assignments, device_option, output_options, run_and_print
+from jaxbeb.cli.common import assignments, device_option, output_options, print_results
 
 
 @click.command("run")
@@ -20,10 +21,10 @@ def run_config(config: str, changes: tuple[str, ...], **options: Any) -> None:
 
     Paths in CONFIG are relative to the file. A scan, comparison or study that was stopped resumes.
     """
-    from jaxbeb.jobs.run import read_experiment, run_experiment
     from jaxbeb.jobs.config_file import read_value
+    from jaxbeb.jobs.run import read_experiment, run_experiment
 
     overrides = {key: read_value(text, f"--set {key}") for key, text in assignments("--set", changes).items()}
     overrides |= {name: value for name, value in options.items() if value not in (None, False)}
     experiment = read_experiment(Path(config), overrides, default_out=Path(f"{Path(config).stem}-jaxbeb"))
-    run_and_print(run_experiment, experiment, experiment.output.out, experiment.output.json_only)
+    print_results(partial(run_experiment, experiment), experiment.output, experiment.analysis.resumes)

@@ -58,8 +58,7 @@ def evidence(frequencies: str | None, date_pattern: str | None, **options: Any) 
       jaxbeb evidence env.fasta --dates dates.tsv --clock strict,ucld --coalescent constant,skyline
       jaxbeb evidence env.fasta --dates-from-names --use-dates both
     """
-    from jaxbeb.dating.run import run_evidence
-    from jaxbeb.dating.settings import EvidenceRequest, Substitution
+    from jaxbeb.dating.settings import Substitution
 
     settings = {name: value for name, value in options.items() if value is not None}
     settings |= {name: ",".join(options[name]) or None for name in ("clock", "coalescent", "estimators")}
@@ -69,5 +68,4 @@ def evidence(frequencies: str | None, date_pattern: str | None, **options: Any) 
     if frequencies is not None:
         model = Substitution.checked(settings.get("substitution", {}), lambda _: "substitution: ")
         settings["substitution"] = model.model_dump() | {"frequencies": frequencies}
-    request = EvidenceRequest.checked(settings)
-    run_and_print(run_evidence, request, request.out, request.json_only)
+    run_and_print("evidence", settings)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from jaxbeb.cli.fit import fit_and_print
+from jaxbeb.cli.common import run_and_print
 
 EXAMPLE = Path(__file__).parents[1] / "example"
 
@@ -14,7 +14,7 @@ EXAMPLE = Path(__file__).parents[1] / "example"
 @click.option("--overwrite", is_flag=True, help="Replace the results that the folder holds.")
 def example(out: str, overwrite: bool) -> None:
     """Run `jaxbeb fit` on a small simulated gene."""
-    fit_and_print(
-        {"alignment": EXAMPLE / "gene.fasta", "tree": EXAMPLE / "gene.nwk", "out": out, "overwrite": overwrite}
+    run_and_print(
+        "fit", {"alignment": EXAMPLE / "gene.fasta", "tree": EXAMPLE / "gene.nwk", "out": out, "overwrite": overwrite}
     )
     click.echo("\n" + (EXAMPLE / "truth.txt").read_text(encoding="utf-8"), nl=False)

@@ -82,7 +82,9 @@ def fit(**options: Any) -> None:
 
     ALIGNMENT holds coding sequences aligned by codon, in FASTA, PHYLIP, NEXUS, Clustal or MEGA format.
     """
-    fit_and_print({"out": Path(options["alignment"].removesuffix(".gz")).stem + "-jaxbeb"} | given_settings(options))
+    run_and_print(
+        "fit", {"out": Path(options["alignment"].removesuffix(".gz")).stem + "-jaxbeb"} | given_settings(options)
+    )
 
 
 def given_settings(options: dict[str, Any]) -> dict[str, Any]:
@@ -90,11 +92,3 @@ def given_settings(options: dict[str, Any]) -> dict[str, Any]:
     for name, option in (("priors", "--prior"), ("fix", "--fix"), ("start", "--start")):
         settings[name] = assignments(option, settings[name])
     return settings
-
-
-def fit_and_print(settings: dict[str, Any]) -> None:
-    from jaxbeb.selection.run import run_fit
-    from jaxbeb.selection.settings import FitRequest
-
-    request = FitRequest.checked(settings)
-    run_and_print(run_fit, request, request.out, request.json_only)

@@ -31,13 +31,10 @@ def scan(**options: Any) -> None:
     FOLDER may also be a manifest: a table with the column `alignment`, and any of `gene`, `tree` and `site_map`.
     The same command resumes a scan that was stopped.
     """
-    from jaxbeb.selection.scan.settings import ScanRequest
-    from jaxbeb.selection.scan.run import run_scan
 
     genes = Path(options["folder"]).resolve()
     default = (genes.name if genes.is_dir() else genes.stem) + "-jaxbeb"
-    request = ScanRequest.checked({"out": default} | given_settings(options))
-    run_and_print(run_scan, request, request.out, request.json_only)
+    run_and_print("scan", {"out": default} | given_settings(options))
 
 
 scan.params[2:2] = [option for option in fit.params if option.name not in _OWN]

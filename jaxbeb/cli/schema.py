@@ -53,12 +53,13 @@ _DATED = ("Evidence", "SimulateDated", "Substitution", "ModelSettings", "RootDat
 def json_schema() -> dict[str, Any]:
     from pydantic.json_schema import models_json_schema
 
-    from jaxbeb.jobs.experiment import ANALYSES
+    from jaxbeb.output.analysis import ANALYSES, find_analysis
 
-    definitions = models_json_schema([(request, "validation") for request in ANALYSES.values()])[1]["$defs"]
+    requests = {name: find_analysis(name).request for name in ANALYSES}
+    definitions = models_json_schema([(request, "validation") for request in requests.values()])[1]["$defs"]
     cases = {"type": "object", "additionalProperties": {"type": ["object", "null"]}}
     axis = {"anyOf": [{"type": "array", "minItems": 1}, cases]}
-    for analysis, request in ANALYSES.items():
+    for analysis, request in requests.items():
         own = definitions[request.__name__]
         own["properties"] = {
             "analysis": {"const": analysis},
@@ -83,7 +84,7 @@ def json_schema() -> dict[str, Any]:
         "properties": {"analysis": {"enum": list(ANALYSES)}},
         "allOf": [
             {"if": {"properties": {"analysis": {"const": analysis}}}, "then": {"$ref": f"#/$defs/{request.__name__}"}}
-            for analysis, request in ANALYSES.items()
+            for analysis, request in requests.items()
         ],
         "$defs": definitions,
     }

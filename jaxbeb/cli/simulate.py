@@ -44,10 +44,7 @@ def simulate(**options: Any) -> None:
       jaxbeb simulate --tree gene.nwk --model M2a --from-prior --replicates 100
       jaxbeb simulate --from-fit gene-jaxbeb --model M8
     """
-    from jaxbeb.selection.simulate.run import run_simulation
-    from jaxbeb.selection.simulate.settings import SimulateRequest
 
     settings = {"out": "simulated-jaxbeb"} | {name: value for name, value in options.items() if value is not None}
     settings |= {name: assignments(f"--{name[:-1]}", options[name]) for name in ("parameters", "priors")}
-    request = SimulateRequest.checked(settings)
-    run_and_print(run_simulation, request, request.out, request.json_only)
+    run_and_print("simulate", settings)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from jaxbeb.selection.settings import BebLengths, FitRequest
 from jaxbeb.core.genetic_code import NCBI_OF_ICODE
+from jaxbeb.selection.settings import BebLengths, FitRequest
 
 CODON_FREQUENCIES = ("Fequal", "F1x4", "F3x4", "F61", "F1x4MG", "F3x4MG", "FMutSel0", "FMutSel")
 SITE_MODELS = (0, 1, 2, 3, 7, 8, 22)

@@ -6,22 +6,22 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxbeb.selection.sites import empirical_bayes
-from jaxbeb.selection.fit.analysis import require_possible, start_fitter, uninformative
+from jaxbeb.codeml.results import CodemlFit, TreeFits
 from jaxbeb.codeml.vector import CodemlVector
-from jaxbeb.selection.fit.description import describe
-from jaxbeb.selection.fit.fitting import Fitter
-from jaxbeb.selection.checks.fixed_lengths import length_scale
-from jaxbeb.selection.likelihood.gene import Gene
-from jaxbeb.selection.fit.starting_lengths import parsimony_score
-from jaxbeb.selection.likelihood.objective import Objective
-from jaxbeb.selection.fit.optimum import Optimum, evaluate, polish
-from jaxbeb.selection.fit.standard_errors import errors_of
-from jaxbeb.selection.settings import FitRequest
-from jaxbeb.selection.models.choice import Selection
 from jaxbeb.core.alignment import is_resolved
 from jaxbeb.errors import InputError
-from jaxbeb.codeml.results import CodemlFit, TreeFits
+from jaxbeb.selection.checks.fixed_lengths import length_scale
+from jaxbeb.selection.fit.analysis import require_possible, start_fitter, uninformative
+from jaxbeb.selection.fit.description import describe
+from jaxbeb.selection.fit.fitting import Fitter
+from jaxbeb.selection.fit.optimum import Optimum, evaluate, refine
+from jaxbeb.selection.fit.standard_errors import errors_of
+from jaxbeb.selection.fit.starting_lengths import parsimony_score
+from jaxbeb.selection.likelihood.gene import Gene
+from jaxbeb.selection.likelihood.objective import Objective
+from jaxbeb.selection.models.choice import Selection
+from jaxbeb.selection.settings import FitRequest
+from jaxbeb.selection.sites import empirical_bayes
 
 
 @dataclass
@@ -42,7 +42,7 @@ class GivenValues:
             )
         given = layout.estimate(vector, as_start=not self.are_final)
         if not self.are_final:
-            return polish(objective, given)
+            return refine(objective, given)
         point = objective.coordinates(given)
         usable = layout.of(objective.estimate(point))
         if outside := np.flatnonzero(~np.isclose(usable, vector, rtol=1e-4, atol=2e-4)).tolist():

@@ -7,12 +7,8 @@ from itertools import islice
 
 import numpy as np
 
-from jaxbeb.selection.inputs import require_lengths
-from jaxbeb.selection.likelihood.memory import require_room_for
 from jaxbeb.codeml.control import Control
 from jaxbeb.codeml.models import select_as_codeml
-from jaxbeb.selection.settings import FitRequest
-from jaxbeb.selection.models.choice import Selection
 from jaxbeb.core.alignment import Alignment
 from jaxbeb.core.arrays import Flags, as_ranges
 from jaxbeb.core.genetic_code import find_genetic_code
@@ -24,6 +20,10 @@ from jaxbeb.io.newick import Newick
 from jaxbeb.io.text import Source, read_source
 from jaxbeb.io.tree import find_trees, fitted_to
 from jaxbeb.runtime.memory import require_memory
+from jaxbeb.selection.inputs import require_lengths
+from jaxbeb.selection.likelihood.memory import require_room_for
+from jaxbeb.selection.models.choice import Selection
+from jaxbeb.selection.settings import FitRequest
 
 _NOTES = re.compile(r"\n[ \t]*+/")  # a line that starts with a slash ends the trees
 

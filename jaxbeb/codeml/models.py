@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from jaxbeb.codeml.control import Control
-from jaxbeb.selection.settings import FitRequest
-from jaxbeb.selection.models.choice import MAX_FREE_RATIOS, MAX_GRID_POINTS, Selection
 from jaxbeb.errors import InputError
 from jaxbeb.selection.models.catalog import M0, catalog, discrete
+from jaxbeb.selection.models.choice import MAX_FREE_RATIOS, MAX_GRID_POINTS, Selection
 from jaxbeb.selection.models.model import CodonModel
 from jaxbeb.selection.models.parameters import Omega
+from jaxbeb.selection.settings import FitRequest
 
 # By (model, NSsites).
 _NAMES = {

@@ -5,10 +5,10 @@ from itertools import pairwise, permutations, product
 
 import numpy as np
 
+from jaxbeb.codeml.results import CountedDistances
 from jaxbeb.core.alignment import Alignment, plain_codons
 from jaxbeb.core.arrays import Floats
 from jaxbeb.core.genetic_code import CODON_BASES, CODONS, GeneticCode
-from jaxbeb.codeml.results import CountedDistances
 
 _MISSING = len(CODONS)
 

@@ -12,23 +12,23 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxbeb.selection.likelihood.gene import Gene
-from jaxbeb.selection.likelihood.substitution import Substitution, generators
-from jaxbeb.selection.fit.standard_errors import errors_of
-from jaxbeb.selection.settings import FitRequest
+from jaxbeb.codeml.results import PairFit
 from jaxbeb.core.alignment import Alignment, plain_codons
 from jaxbeb.core.arrays import Floats, Integers, padded
 from jaxbeb.core.tree import Tree
+from jaxbeb.optimize.ascent import AscentResult, Curvature, Evaluation, climb
+from jaxbeb.runtime.devices import to_device
 from jaxbeb.runtime.loops import at, repeat, transposed, write
+from jaxbeb.runtime.programs import Program
+from jaxbeb.runtime.threads import map_on_cores
+from jaxbeb.selection.fit.standard_errors import errors_of
+from jaxbeb.selection.likelihood.gene import Gene
 from jaxbeb.selection.likelihood.plan import STATES
 from jaxbeb.selection.likelihood.pruning import TINY
+from jaxbeb.selection.likelihood.substitution import Substitution, generators
 from jaxbeb.selection.likelihood.transitions import one_matrix
-from jaxbeb.optimize.ascent import Curvature, Evaluation, Summit, climb
 from jaxbeb.selection.models.parameters import Omega, ParameterSpace, Positive
-from jaxbeb.codeml.results import PairFit
-from jaxbeb.runtime.devices import to_device
-from jaxbeb.runtime.programs import Program
-from jaxbeb.runtime.threads import side_by_side
+from jaxbeb.selection.settings import FitRequest
 
 _RANGES = {"t": Positive(1e-5, 50, typical=(0.1, 1)), "kappa": Positive(0.4, 999, (1, 5)), "omega": Omega(0.001, 99)}
 _TOLERANCE = 2e-6  # with the step that is then promised, estimates are good to five decimals
@@ -115,10 +115,10 @@ def fit_pairs(
 
     every = [[later, earlier] for later in range(len(codons)) for earlier in range(later)]
     batches = (every[first : first + _BATCH] for first in range(0, len(every), _BATCH))
-    return [one for fits in side_by_side(fit, batches) for one in fits]
+    return [one for fits in map_on_cores(fit, batches) for one in fits]
 
 
-def _climb_together(box: _Box, pairs: Sequence[_Pair], starts: Sequence[Floats]) -> list[Summit]:
+def _climb_together(box: _Box, pairs: Sequence[_Pair], starts: Sequence[Floats]) -> list[AscentResult]:
     """One call serves a step of every climb, since handing a call to XLA's threads costs as much as a pair."""
     stacked = to_device(jax.tree.map(lambda *rows: padded(np.stack(rows), _BATCH), *pairs))
     climbs = [climb(start, box.lower, box.upper, _TOLERANCE) for start in starts]
@@ -139,7 +139,7 @@ def _climb_together(box: _Box, pairs: Sequence[_Pair], starts: Sequence[Floats])
     return [summits[index] for index in range(len(climbs))]
 
 
-def _described(rows: list[int], gene: Gene, pair: _Pair, box: _Box, top: Summit, with_errors: bool) -> PairFit:
+def _described(rows: list[int], gene: Gene, pair: _Pair, box: _Box, top: AscentResult, with_errors: bool) -> PairFit:
     def figures(point: Floats) -> Floats:
         t, kappa, omega = vector = box.vector(point)
         ds = gene.synonymous_distances(np.array([kappa]), t, omega)

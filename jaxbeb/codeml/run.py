@@ -9,19 +9,20 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jaxbeb.codeml.inputs import DataSet, read_data_sets
-from jaxbeb.selection.run import doubts
-from jaxbeb.output.folder import Progress, engine, silent
-from jaxbeb.selection.likelihood.memory import gpu_suits
 from jaxbeb.codeml.control import Control
-from jaxbeb.selection.settings import BebLengths, FitRequest
-from jaxbeb.errors import InputError
 from jaxbeb.codeml.control_file import read_control, read_values
+from jaxbeb.codeml.files import output_files, output_names
+from jaxbeb.codeml.inputs import DataSet, read_data_sets
+from jaxbeb.codeml.results import DataSetResults, TreeFits
+from jaxbeb.core.progress import Progress, silent
+from jaxbeb.errors import InputError
 from jaxbeb.io.names import listed
 from jaxbeb.io.text import read_source
-from jaxbeb.codeml.files import output_files, output_names
-from jaxbeb.codeml.results import DataSetResults, TreeFits
 from jaxbeb.output.storage import require_writable
+from jaxbeb.runtime.engine import engine
+from jaxbeb.selection.checks.doubts import doubts
+from jaxbeb.selection.likelihood.memory import gpu_suits
+from jaxbeb.selection.settings import BebLengths, FitRequest
 
 if TYPE_CHECKING:
     from jaxbeb.codeml.fits import GivenValues
@@ -87,11 +88,11 @@ def _analyse(
     data_set: DataSet, control: Control, request: FitRequest, given: "GivenValues | None", finished: Callable[[], None]
 ) -> DataSetResults:
     from jaxbeb.codeml.fits import fit_tree
-    from jaxbeb.selection.likelihood.frequency_models import frequency_model
-    from jaxbeb.selection.likelihood.gene import Gene
     from jaxbeb.codeml.nei_gojobori import counted_distances
     from jaxbeb.codeml.pairwise import fit_pairs
     from jaxbeb.codeml.tree_tests import compare_trees
+    from jaxbeb.selection.likelihood.frequency_models import frequency_model
+    from jaxbeb.selection.likelihood.gene import Gene
 
     alignment, notices, trees, pairs = data_set.alignment, [*control.notices(), *data_set.notices], [], []
     if control.is_pairwise:

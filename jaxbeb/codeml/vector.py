@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from jaxbeb.selection.likelihood.objective import Estimate, Objective
+from jaxbeb.codeml.results import AMINO_ACIDS
 from jaxbeb.core.arrays import Floats
 from jaxbeb.core.genetic_code import CODONS
+from jaxbeb.selection.likelihood.objective import Estimate, Objective
 from jaxbeb.selection.models.parameters import LENGTH_SCALE
-from jaxbeb.codeml.results import AMINO_ACIDS
 
 
 class CodemlVector:

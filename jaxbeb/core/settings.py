@@ -2,7 +2,6 @@
 
 import difflib
 import os
-import zlib
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args, get_origin
@@ -18,9 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from jaxbeb.core.genetic_code import find_genetic_code
 from jaxbeb.errors import InputError
-from jaxbeb.selection.models.priors import parse_prior
 
 KeyPath = tuple[str, ...]
 Place = Callable[[KeyPath], str]  # where a setting was written, as a prefix for its message
@@ -32,12 +29,6 @@ def _not_blank(given: Any) -> Any:
     return str(given) if isinstance(given, int | float) else given
 
 
-def _plain_priors(given: Any) -> Any:
-    if not isinstance(given, Mapping):
-        return given
-    return {str(key).replace(" ", ""): str(parse_prior(str(text))) for key, text in given.items()}
-
-
 FilePath = Annotated[Path, BeforeValidator(_not_blank)]
 OneOrSeveral = Annotated[
     tuple[str, ...],
@@ -46,12 +37,10 @@ OneOrSeveral = Annotated[
         json_schema_input_type=str | int | list[str | int],
     ),
 ]
-NcbiTable = Annotated[
-    int, BeforeValidator(lambda given: find_genetic_code(given).number, json_schema_input_type=int | str)
-]
-Priors = Annotated[dict[str, str], BeforeValidator(_plain_priors)]
 Device = Literal["auto", "cpu", "gpu"]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
+MAX_REPLICATES = 99_999
+Replicates = Annotated[int, Field(ge=1, le=MAX_REPLICATES)]
 
 
 class Settings(BaseModel):
@@ -105,11 +94,6 @@ class DeviceRequest(Request):
     """An analysis that can run on a GPU."""
 
     device: Device = Field(default_factory=default_device)
-
-
-def config_heading(body: bytes) -> str:
-    """The first line of a resolved config. Its checksum shows that nobody has edited it, so a run may replace it."""
-    return f"# `jaxbeb run` on this file repeats the analysis. Checksum {zlib.crc32(body):08x}"
 
 
 def did_you_mean(word: str, choices: Sequence[str]) -> str:

@@ -4,17 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxbeb.core.arrays import Integers
+from jaxbeb.core.limits import MAX_DATED_TIPS
+from jaxbeb.dating.alignment import ANY_BASE, DatedAlignment, compressed
+from jaxbeb.dating.dates.reading import DateOptions, ReadDates, dates_from_names, dates_from_table
 from jaxbeb.dating.prior_checks import require_representable, unused_priors
 from jaxbeb.dating.settings import EvidenceRequest, EvidenceSettings
-from jaxbeb.core.arrays import Integers
-from jaxbeb.dating.alignment import ANY_BASE, DatedAlignment, compressed
-from jaxbeb.core.limits import MAX_DATED_TIPS
 from jaxbeb.io.alignment import read_nucleotides
-from jaxbeb.dating.dates.reading import DateOptions, ReadDates, dates_from_names, dates_from_table
 from jaxbeb.io.name_map import NameMap
 from jaxbeb.io.names import listed
 from jaxbeb.io.text import Source, read_source
-from jaxbeb.selection.results import InputFile
+from jaxbeb.output.results import InputFile
 
 _ENGINE_BYTES = 2**30  # with the compiler
 _MOST_VARIABLE = 0.9  # the share of sites, in an alignment that has its constant ones

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from jaxbeb.dating.model.demography import GREATEST_INTENSITY, Demography, curve
+from jaxbeb.dating.model.parameters import DEMOGRAPHIC
+from jaxbeb.dating.results import ModelEvidence
 from jaxbeb.dating.settings import EvidenceRequest, EvidenceSettings
 from jaxbeb.errors import InputError
 from jaxbeb.io.names import listed
-from jaxbeb.dating.model.parameters import DEMOGRAPHIC
-from jaxbeb.dating.model.demography import GREATEST_INTENSITY, Demography, curve
-from jaxbeb.dating.results import ModelEvidence
 
 _DRAWS = 20_000
 

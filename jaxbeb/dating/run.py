@@ -9,16 +9,20 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 import numpy as np
 
-from jaxbeb.dating.inputs import DatedInputs, evidence_bytes, read_dated_inputs
-from jaxbeb.output.folder import Progress, begin_resumable, engine, open_resumable_folder, save, silent, versions
-from jaxbeb.dating.prior_checks import prior_conflicts
-from jaxbeb.dating.settings import EvidenceOptions, EvidenceRequest, EvidenceSettings, file_stem
+from jaxbeb.core.progress import Progress, silent
 from jaxbeb.dating.alignment import DatedAlignment
-from jaxbeb.errors import InputError
+from jaxbeb.dating.chain_store import ChainStore
+from jaxbeb.dating.inputs import DatedInputs, evidence_bytes, read_dated_inputs
+from jaxbeb.dating.prior_checks import prior_conflicts
 from jaxbeb.dating.report import beast_files
-from jaxbeb.output.checkpoints import ChainStore
+from jaxbeb.dating.report.reports import EVIDENCE_REPORT
 from jaxbeb.dating.results import EvidenceResults, SummaryTree
-from jaxbeb.output.storage import OutputFolder, load_results, stored_analysis
+from jaxbeb.dating.settings import EvidenceOptions, EvidenceRequest, EvidenceSettings, file_stem
+from jaxbeb.errors import InputError
+from jaxbeb.output.analysis import Analysis
+from jaxbeb.output.folder import OutputFolder, begin_resumable, open_resumable_folder, save
+from jaxbeb.output.storage import load_results, stored_analysis
+from jaxbeb.runtime.engine import engine, versions
 from jaxbeb.runtime.memory import require_memory
 from jaxbeb.runtime.threads import available_cores
 
@@ -135,8 +139,8 @@ def _chain_files(results: EvidenceResults, findings: Mapping[str, "Finding"]) ->
 
 def _chain_texts(found: "Finding", summary: SummaryTree, with_ladder: bool) -> Iterator[str]:
     """In the order of `_file_names`."""
-    from jaxbeb.dating.mcmc.columns import branch_rates, columns
     from jaxbeb.dating.evidence.ladder import rung_samples
+    from jaxbeb.dating.mcmc.columns import branch_rates, columns
     from jaxbeb.dating.mcmc.state import picked
 
     (problem, samples), thinning = found.sampled(), found.progress.thinning
@@ -165,3 +169,6 @@ def _chain_texts(found: "Finding", summary: SummaryTree, with_ladder: bool) -> I
     yield beast_files.nexus_trees(
         names, [("MCC", beast_files.numbered_newick(summary.parents, summary.heights, notes))]
     )
+
+
+EVIDENCE = Analysis(EvidenceRequest, check_evidence, run_evidence, EVIDENCE_REPORT, resumes=True)

@@ -11,7 +11,16 @@ from typing import Annotated, Any, Literal, Self, TypedDict
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from jaxbeb.core.settings import Device, DeviceRequest, FilePath, Seed, Settings, default_device, did_you_mean
-from jaxbeb.dating.model.parameters import DEMOGRAPHIC, GTR_RATES, PARAMETERS, SPREADS, Clock, Coalescent, DatedModel, Estimator
+from jaxbeb.dating.model.parameters import (
+    DEMOGRAPHIC,
+    GTR_RATES,
+    PARAMETERS,
+    SPREADS,
+    Clock,
+    Coalescent,
+    DatedModel,
+    Estimator,
+)
 from jaxbeb.dating.model.priors import Prior, default_priors, read_prior
 
 MAX_MODELS = 60

@@ -7,7 +7,15 @@ from typing import Literal
 
 import numpy as np
 
-from jaxbeb.core.alignment import BASE_MASKS, UNKNOWN_CELL, Alignment, allowed_bases, allowed_codons, is_resolved, pack_cells
+from jaxbeb.core.alignment import (
+    BASE_MASKS,
+    UNKNOWN_CELL,
+    Alignment,
+    allowed_bases,
+    allowed_codons,
+    is_resolved,
+    pack_cells,
+)
 from jaxbeb.core.arrays import Flags, Integers, as_ranges
 from jaxbeb.core.genetic_code import CODON_BASES, NCBI_OF_ICODE, GeneticCode, genetic_codes
 from jaxbeb.io import nexus, phylip

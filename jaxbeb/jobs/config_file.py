@@ -1,7 +1,5 @@
-"""Read and write config files in YAML."""
+"""Read a config file in YAML."""
 
-import io
-from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -12,9 +10,9 @@ from ruamel.yaml.composer import Composer
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
-from jaxbeb.core.settings import KeyPath, config_heading
-from jaxbeb.jobs.experiment import MAX_DEPTH, Document
+from jaxbeb.core.settings import KeyPath
 from jaxbeb.io.text import Source
+from jaxbeb.jobs.experiment import MAX_DEPTH, Document
 
 # As written, and with every alias expanded.
 MAX_CHARACTERS = 2**21
@@ -131,12 +129,3 @@ def _scalar(node: ScalarNode) -> Any:
         if kind in ("int", "float") and repr(number := (int if kind == "int" else float)(text)) == text:
             return number
     return text
-
-
-def config_text(settings: Mapping[str, Any]) -> str:
-    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
-    yaml.representer.sort_base_mapping_type_on_output = False
-    yaml.representer.ignore_aliases = lambda data: True
-    yaml.default_flow_style, yaml.width = None, 2**20  # only the innermost lists and tables are inline
-    yaml.dump(dict(settings), text)
-    return f"{config_heading(text.getvalue().encode())}\n{text.getvalue()}"

@@ -4,31 +4,16 @@ import copy
 import json
 import math
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
 from typing import Any
 
+from jaxbeb.core.input_paths import INPUT_KEYS, is_newick
 from jaxbeb.core.settings import DeviceRequest, KeyPath, Request, did_you_mean
-from jaxbeb.dating.simulate.settings import EvidenceStudyRequest, SimulateDatedRequest
-from jaxbeb.dating.settings import EvidenceRequest
-from jaxbeb.selection.settings import FitRequest
-from jaxbeb.selection.scan.settings import ScanRequest
-from jaxbeb.selection.simulate.settings import SimulateRequest, StudyRequest, is_newick
 from jaxbeb.errors import InputError
+from jaxbeb.output.analysis import ANALYSES, Analysis, find_analysis
 
-ANALYSES: dict[str, type[Request]] = {
-    "fit": FitRequest,
-    "simulate": SimulateRequest,
-    "study": StudyRequest,
-    "scan": ScanRequest,
-    "evidence": EvidenceRequest,
-    "simulate_dated": SimulateDatedRequest,
-    "evidence_study": EvidenceStudyRequest,
-}
-RESUMABLE = StudyRequest, ScanRequest, EvidenceRequest, EvidenceStudyRequest
-INPUT_KEYS = ("alignment", "tree", "site_map", "name_map", "from_fit", "folder", "dates")
 MAX_RUNS = 1000
 MAX_DEPTH = 20  # of settings within settings
 MAX_PROBLEMS = 50  # that are reported
@@ -77,23 +62,10 @@ class Run:
 
 @dataclass(frozen=True)
 class Experiment:
+    analysis: Analysis
     runs: list[Run]
     output: DeviceRequest  # of a sweep as a whole
     sweep: dict[str, Any] | None  # the settings that rerun it, if it is one
-
-
-def with_input_paths(settings: Any, locate: Callable[[str], Path | str], is_input: bool = False) -> Any:
-    """The settings with each input file's name replaced, wherever it stands."""
-    if isinstance(settings, dict):
-        return {
-            key: with_input_paths(value, locate, key.rpartition(".")[2] in INPUT_KEYS)
-            for key, value in settings.items()
-        }
-    if isinstance(settings, list):
-        return [with_input_paths(value, locate, is_input) for value in settings]
-    if is_input and isinstance(settings, str | int | float) and settings != "" and not is_newick(str(settings)):
-        return str(locate(str(settings)))
-    return settings
 
 
 def plan_experiment(document: Document) -> Experiment:
@@ -114,7 +86,7 @@ def plan_experiment(document: Document) -> Experiment:
             for key, value in changes.items():
                 own.set(key, value, line)
         try:
-            request = ANALYSES[analysis].checked(own.settings, own.place)
+            request = find_analysis(analysis).request.checked(own.settings, own.place)
         except InputError as error:
             document.problems += error.message.split("\n")
             if len(set(document.problems)) >= MAX_PROBLEMS:
@@ -127,7 +99,7 @@ def plan_experiment(document: Document) -> Experiment:
         raise InputError("\n".join(list(dict.fromkeys(document.problems))[:MAX_PROBLEMS]))
     output = DeviceRequest.checked({key: value for key, value in whole.items() if key in DeviceRequest.model_fields})
     sweep = {key: value for key, value in whole.items() if key not in DeviceRequest.model_fields}
-    return Experiment(runs, output, sweep if axes else None)
+    return Experiment(find_analysis(analysis), runs, output, sweep if axes else None)
 
 
 Choice = tuple[str, dict[str, Any], int | None]  # its name, the settings that it changes, and its line

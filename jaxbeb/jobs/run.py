@@ -1,53 +1,37 @@
 """Run any request, or a config file."""
 
 import glob
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cache, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, overload
 
-from jaxbeb.dating.simulate.run import check_dated_simulation, run_dated_simulation
-from jaxbeb.dating.run import check_evidence, run_evidence
-from jaxbeb.dating.study.run import check_evidence_study, run_evidence_study
-from jaxbeb.selection.run import check_fit, run_fit
-from jaxbeb.output.folder import Progress, absolute, open_folder, save, silent, versions
-from jaxbeb.selection.simulate.run import check_simulation, run_simulation
-from jaxbeb.selection.study.run import check_study, run_study
+from jaxbeb.core.input_paths import absolute, with_input_paths
+from jaxbeb.core.progress import Progress, silent
 from jaxbeb.core.settings import Request
-from jaxbeb.dating.simulate.settings import EvidenceStudyRequest, SimulateDatedRequest
-from jaxbeb.dating.settings import EvidenceRequest
-from jaxbeb.jobs.experiment import MAX_PROBLEMS, RESUMABLE, Document, Experiment, override, plan_experiment, with_input_paths
-from jaxbeb.selection.settings import FitRequest
-from jaxbeb.selection.scan.settings import ScanRequest
-from jaxbeb.selection.simulate.settings import SimulateRequest, StudyRequest
 from jaxbeb.errors import InputError
-from jaxbeb.jobs.config_file import read_config
 from jaxbeb.io.text import read_source
-from jaxbeb.output.tables import compared_rows
+from jaxbeb.jobs.config_file import read_config
+from jaxbeb.jobs.experiment import MAX_PROBLEMS, Document, Experiment, override, plan_experiment
+from jaxbeb.jobs.sweep_report import compared_rows
+from jaxbeb.jobs.sweep_results import SweepResults, SweepRun
+from jaxbeb.output.analysis import ANALYSES, find_analysis
+from jaxbeb.output.folder import open_folder, save
+from jaxbeb.output.storage import RESULTS_FILE, load_results
+from jaxbeb.runtime.engine import versions
 from jaxbeb.selection.results import FitResults
-from jaxbeb.output.storage import RESULTS_FILE, AnyResults, load_results
-from jaxbeb.selection.study.results import SweepResults, SweepRun
-from jaxbeb.selection.scan.run import check_scan, run_scan
-
-_STEPS: dict[type[Request], tuple[Callable[..., object], Callable[..., AnyResults]]] = {
-    FitRequest: (check_fit, run_fit),
-    SimulateRequest: (check_simulation, run_simulation),
-    StudyRequest: (check_study, run_study),
-    ScanRequest: (check_scan, run_scan),
-    EvidenceRequest: (check_evidence, run_evidence),
-    SimulateDatedRequest: (check_dated_simulation, run_dated_simulation),
-    EvidenceStudyRequest: (check_evidence_study, run_evidence_study),
-}
+from jaxbeb.selection.settings import FitRequest
 
 
 @overload
 def run(request: FitRequest, progress: Progress | None = None) -> FitResults: ...
 @overload
-def run(request: Request, progress: Progress | None = None) -> AnyResults: ...
-def run(request: Request, progress: Progress | None = None) -> AnyResults:
+def run(request: Request, progress: Progress | None = None) -> Any: ...
+def run(request: Request, progress: Progress | None = None) -> Any:
     """Carry out a request. `progress` is told each stage, and the share of the work that is done."""
-    return next(steps[1] for kind, steps in _STEPS.items() if isinstance(request, kind))(request, progress or silent)
+    analysis = next(one for one in map(find_analysis, ANALYSES) if isinstance(request, one.request))
+    return analysis.run(request, progress or silent)
 
 
 def run_config(path: str | PathLike[str], progress: Progress | None = None, **overrides: Any) -> Any:
@@ -90,16 +74,16 @@ def _located(document: Document, data: Path | None, name: str) -> Path:
     return path
 
 
-def run_experiment(experiment: Experiment, progress: Progress) -> AnyResults:
+def run_experiment(experiment: Experiment, progress: Progress) -> Any:
     if not experiment.sweep:
-        return run(experiment.runs[0].request, progress)
+        return experiment.analysis.run(experiment.runs[0].request, progress)
     output, notices = experiment.output, []
     requests = [
         one.request.model_copy(update={"out": output.out and output.out / one.folder}) for one in experiment.runs
     ]
     for one, request in zip(experiment.runs, requests, strict=True):
         try:
-            _STEPS[type(request)][0](request)
+            experiment.analysis.check(request)
         except InputError as error:
             raise InputError(f"In the case {', '.join(one.case.values()):.200}: {error.message}", error.hint) from None
     folder = open_folder(output.model_copy(update={"overwrite": output.overwrite or _resumes(experiment)}), "sweep")
@@ -109,7 +93,7 @@ def run_experiment(experiment: Experiment, progress: Progress) -> AnyResults:
         gpus()  # now, since a first case on the CPU would hide them from the rest
     found = []
     for index, (one, request) in enumerate(zip(experiment.runs, requests, strict=True)):
-        found.append(run(request, partial(_within, progress, index, len(requests))))
+        found.append(experiment.analysis.run(request, partial(_within, progress, index, len(requests))))
         notices += [f"{', '.join(one.case.values())}: {notice}" for notice in found[-1].notices]
     runs = (SweepRun(one.case, one.folder, compared_rows(own)) for one, own in zip(experiment.runs, found, strict=True))
     results = SweepResults(1, "sweep", versions(), experiment.sweep, tuple(runs), tuple(notices), tuple(found))
@@ -124,7 +108,7 @@ def _within(progress: Progress, index: int, count: int, stage: str, share: float
 def _resumes(experiment: Experiment) -> bool:
     """Whether the folder holds a sweep of these same resumable analyses, which are checked one by one."""
     out = experiment.output.out
-    if not (out and (out / RESULTS_FILE).is_file() and isinstance(experiment.runs[0].request, RESUMABLE)):
+    if not (out and (out / RESULTS_FILE).is_file() and experiment.analysis.resumes):
         return False
     stored = load_results(out)
     return isinstance(stored, SweepResults) and {one.folder for one in stored.runs} <= {

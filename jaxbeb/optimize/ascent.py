@@ -100,21 +100,21 @@ class Evaluation(NamedTuple):
         return bool(np.isfinite(self.value) and np.isfinite(self.gradient).all())
 
 
-class Summit(NamedTuple):
+class AscentResult(NamedTuple):
     point: Floats
     value: float
     converged: bool
     gradient: Floats
     curvature: Curvature  # as learnt on the way
 
-    def promised(self, lower: Floats, upper: Floats) -> "Summit":
+    def promised(self, lower: Floats, upper: Floats) -> "AscentResult":
         """One step further, as the quadratic model expects it, without an evaluation."""
         step, gain = best_step(self.curvature, self.gradient, *_room(self.point, lower, upper))
         point, gradient = _onto_box(self.point + step, lower, upper), self.gradient - self.curvature.times(step)
         return self._replace(point=point, value=self.value + gain, gradient=gradient)
 
 
-Climb = Generator[Floats, Evaluation, Summit]
+Climb = Generator[Floats, Evaluation, AscentResult]
 
 
 def climb(
@@ -151,7 +151,7 @@ def climb(
         age += 1
         if stalled or age == RESTART_AFTER:
             curvature, age = here.curvature(), 0
-    return Summit(point, here.value, converged, here.gradient, curvature)
+    return AscentResult(point, here.value, converged, here.gradient, curvature)
 
 
 def _room(point: Floats, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
@@ -163,7 +163,7 @@ def _is_hopeless(deficit: float, pace: float) -> bool:
     return deficit > 0 and (pace < 2e-5 or (deficit > 0.5 and 20 * pace < deficit))
 
 
-def follow(ascent: Climb, evaluate: Callable[[Floats], Evaluation]) -> Summit:
+def follow(ascent: Climb, evaluate: Callable[[Floats], Evaluation]) -> AscentResult:
     point = next(ascent)
     while True:
         try:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from jaxbeb.core.arrays import Floats
-from jaxbeb.optimize.ascent import Evaluation, Summit, climb, follow
+from jaxbeb.optimize.ascent import AscentResult, Evaluation, climb, follow
 
 DEVIATIONS = 1.959964  # the root of twice the fall in log-likelihood at the ends of a 95% interval
 ROUGHLY = 2e-3  # the tolerance of a climb on the profile, in log-likelihood
@@ -20,8 +20,8 @@ Evaluate = Callable[[Floats], Evaluation]
 
 
 def interval_end(
-    evaluate: Evaluate, start: Summit, peak: float, upper: Floats, axis: int, side: int, regular: bool = False
-) -> Summit:
+    evaluate: Evaluate, start: AscentResult, peak: float, upper: Floats, axis: int, side: int, regular: bool = False
+) -> AscentResult:
     """Follow the profile along `axis`, up (side 1) or down (-1), to the interval's end or the box's, 0 to `upper`.
 
     `start` lies within the interval, and `peak` is the greatest log-likelihood. The signed root of the fall in
@@ -32,7 +32,7 @@ def interval_end(
     may then lie further out.
     """
 
-    def deviations_at(summit: Summit) -> float:
+    def deviations_at(summit: AscentResult) -> float:
         return float(np.sqrt(2 * max(peak - summit.value, 0.0)))
 
     limit = upper[axis] if side > 0 else 0.0
@@ -75,12 +75,12 @@ def interval_end(
     return _moved(here, axis, inside, converged=inside == limit)
 
 
-def _moved(summit: Summit, axis: int, to: float, converged: bool) -> Summit:
+def _moved(summit: AscentResult, axis: int, to: float, converged: bool) -> AscentResult:
     point = np.where(np.arange(len(summit.point)) == axis, to, summit.point)
     return summit._replace(point=point, converged=bool(converged))
 
 
-def _first_stride(peak: Summit, upper: Floats, axis: int, side: int) -> float:
+def _first_stride(peak: AscentResult, upper: Floats, axis: int, side: int) -> float:
     """Where the quadratic model falls far enough; from a bound, the slope counts too."""
     unit = np.arange(len(upper)) == axis
     variance = peak.curvature.solve((peak.point > 0) & (peak.point < upper) | unit, 1.0 * unit)[axis]
@@ -89,8 +89,8 @@ def _first_stride(peak: Summit, upper: Floats, axis: int, side: int) -> float:
 
 
 def _climb_at(
-    evaluate: Evaluate, last: Summit, upper: Floats, axis: int, target: float, trusted: bool
-) -> tuple[Summit, bool]:
+    evaluate: Evaluate, last: AscentResult, upper: Floats, axis: int, target: float, trusted: bool
+) -> tuple[AscentResult, bool]:
     """Hold one coordinate at `target`, and start the others where the curvature learnt so far expects them.
 
     If that is `trusted` and turns out right, there is no climb, and the second result says so.
@@ -105,7 +105,7 @@ def _climb_at(
         first = evaluate(start)
     if first.is_finite and len(last.curvature.core) < _MOST_CARRIED:
         carried = last.curvature.updated(start - last.point, last.gradient - first.gradient)
-        top = Summit(start, first.value, True, first.gradient, carried).promised(lower, upper)
+        top = AscentResult(start, first.value, True, first.gradient, carried).promised(lower, upper)
         if trusted and top.value - first.value < _AS_FORESEEN:
             return top, True
         first = first._replace(curvature=lambda: carried)

@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+WIDTH = 880  # of a figure that fills the page
 INK, GREY, PALE = "#1f2933", "#7b8794", "#e4e7eb"
 BLUE, PALE_BLUE, ORANGE, RED = "#0072b2", "#b8d8ec", "#e69f00", "#d55e00"
 LABEL_COLOURS = (GREY, RED, BLUE, "#009e73", "#cc79a7", ORANGE, "#56b4e9")  # Okabe and Ito's, safe for colour blindness

@@ -1,11 +1,11 @@
-"""results.json, and the output folder that holds it."""
+"""Read and write results.json and other records, each whole or not at all."""
 
 import json
 import os
 import re
 import tempfile
 import uuid
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -13,40 +13,13 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from jaxbeb.core.settings import config_heading
 from jaxbeb.errors import InputError
-from jaxbeb.dating.results import DatedSimulationResults, EvidenceResults, EvidenceStudyResults
-from jaxbeb.selection.results import FitResults
-from jaxbeb.selection.scan.results import ScanResults
-from jaxbeb.selection.study.results import SimulationResults, StudyResults, SweepResults
+from jaxbeb.output.analysis import find_report
 
 RESULTS_FILE = "results.json"
-CONFIG_FILE = "config.yaml"
-_ELSEWHERE = "Choose another folder with --out"
 
-AnyResults = (
-    FitResults
-    | SimulationResults
-    | StudyResults
-    | SweepResults
-    | ScanResults
-    | EvidenceResults
-    | DatedSimulationResults
-    | EvidenceStudyResults
-)
 Record = TypeVar("Record")
 Files = Iterable[tuple[str, str | bytes]]
-
-_KINDS: dict[str, type[AnyResults]] = {
-    "fit": FitResults,
-    "simulate": SimulationResults,
-    "study": StudyResults,
-    "sweep": SweepResults,
-    "scan": ScanResults,
-    "evidence": EvidenceResults,
-    "simulate_dated": DatedSimulationResults,
-    "evidence_study": EvidenceStudyResults,
-}
 
 
 _adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
@@ -56,12 +29,14 @@ def to_json(record: object) -> str:
     return _adapter(type(record)).dump_json(record).decode() + "\n"
 
 
-def load_record(file: Path, kinds: Mapping[str, type[Record]], default: type[Record]) -> Record:
-    """`kinds` are told apart by the file's "analysis"."""
+def load_record(file: Path, kind: type[Record]) -> Record:
+    return _load(file, lambda stored: kind)
+
+
+def _load(file: Path, kind_of: Callable[[Any], type]) -> Any:
     try:
         stored = json.loads(file.read_bytes())
-        kind = kinds.get(str(stored.get("analysis")), default) if isinstance(stored, dict) else default
-        return _adapter(kind).validate_python(stored)
+        return _adapter(kind_of(stored)).validate_python(stored)
     except OSError as error:
         raise InputError(f"{file}: cannot be read ({error.strerror}).", "Check the path.") from None
     except (ValueError, TypeError, RecursionError) as error:
@@ -74,7 +49,14 @@ def load_record(file: Path, kinds: Mapping[str, type[Record]], default: type[Rec
 
 def load_results(path: str | os.PathLike[str]) -> Any:
     """Read a results.json, or the one in a folder. The result's `analysis` says which kind it is."""
-    return load_record(Path(path, RESULTS_FILE) if Path(path).is_dir() else Path(path), _KINDS, FitResults)
+    return _load(Path(path, RESULTS_FILE) if Path(path).is_dir() else Path(path), _kind_of_results)
+
+
+def _kind_of_results(stored: Any) -> type:
+    name = str(stored.get("analysis")) if isinstance(stored, dict) else None
+    if not (report := find_report(name)):
+        raise ValueError("analysis: not a kind that it knows")
+    return report.results
 
 
 def require_writable(path: Path, hint: str, as_file: bool = False) -> None:
@@ -107,50 +89,6 @@ def write_whole(folder: Path, files: Files) -> list[Path]:
         for temporary in staged.values():
             temporary.unlink(missing_ok=True)
     return list(staged)
-
-
-class OutputFolder:
-    """A folder in which we own the files that match `owned`, and touch nothing else."""
-
-    def __init__(self, path: Path, owned: Sequence[str], overwrite: bool, inputs: Iterable[Path] = ()) -> None:
-        self.path, self._owned, self._overwrite, self._inputs = path, (RESULTS_FILE, *owned), overwrite, list(inputs)
-
-    @property
-    def config_name(self) -> str:
-        """A config that the user wrote is never replaced."""
-        for name in (CONFIG_FILE, *(f"config-resolved{copy or ''}.yaml" for copy in range(100))):
-            if not (self.path / name).exists() or _is_ours(self.path / name):
-                break
-        return name
-
-    def held(self) -> list[Path]:
-        return [path for pattern in self._owned for path in sorted(self.path.glob(pattern))]
-
-    def check(self) -> None:
-        """Refuse, before any work is done, a folder that holds results or cannot be written."""
-        for folder in dict.fromkeys((self.path / pattern).parent for pattern in self._owned):
-            require_writable(folder, "Choose another folder with --out.")
-        for path in self.held():
-            name = path.relative_to(self.path)
-            if any(path.exists() and own.exists() and path.samefile(own) for own in self._inputs):
-                raise InputError(
-                    f"{self.path} holds the input {name}, which the results would replace.", _ELSEWHERE + "."
-                )
-            if path.is_dir() or not self._overwrite:
-                raise InputError(f"{self.path} already holds {name}.", f"{_ELSEWHERE}, or replace it with --overwrite.")
-
-    def write(self, files: Files) -> None:
-        self.check()  # another run may have finished meanwhile
-        written = set(write_whole(self.path, files))
-        for path in set(self.held()) - written:  # a table of the replaced run would contradict the new results
-            path.unlink()
-
-
-def _is_ours(config: Path) -> bool:
-    if not config.is_file():
-        return False
-    heading, _, body = config.read_bytes().partition(b"\n")
-    return heading == config_heading(body).encode()
 
 
 def stored_analysis(folder: Path) -> str | None:

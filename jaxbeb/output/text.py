@@ -1,8 +1,9 @@
-"""Lay text out for a terminal."""
+"""Small pieces of text for the summary and the page, and their layout on a terminal."""
 
 import re
 import textwrap
 from collections.abc import Sequence
+from pathlib import Path
 
 WIDTH = 100
 
@@ -33,3 +34,17 @@ def aligned(rows: Sequence[Sequence[str]], sides: str) -> Lines:
         "  " + "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(row, sides, widths, strict=True)).rstrip()
         for row in rows
     ]
+
+
+def short(name: str, most: int = 40) -> str:
+    return name if len(name) <= most else name[: most - 3] + "..."
+
+
+def file_name(path: str) -> str:
+    return Path(path).name
+
+
+def with_error(value: float | None, se: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.3f}" if se is None else f"{value:.3f} +- {se:.3f}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from jaxbeb.output.folder import Progress
+from jaxbeb.core.progress import Progress
 from jaxbeb.output.checkpoints import Checkpoints, Numbered
 from jaxbeb.runner.pool import Workers
 

@@ -131,14 +131,18 @@ def _load(key: str, device: Any) -> _Executable | None:
     return None
 
 
+def source_digest(package: Path) -> str:
+    """It changes with any edit to any module, since a program may be traced through any of them."""
+    digest = hashlib.sha256()
+    for path in sorted(package.rglob("*.py")):
+        digest.update(path.relative_to(package).as_posix().encode())
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
 @cache
 def _environment(device: Any) -> str:
-    package = Path(__file__).parents[1]
-    source = hashlib.sha256()
-    for layer in ("data", "engine", "models", "codon", "dated", "runtime"):
-        for path in sorted((package / layer).glob("*.py")):
-            source.update(path.read_bytes())
-    return str((
-        source.hexdigest(), engine_versions(device), device.client.platform_version,
-        disk.processor_identity(), os.environ.get("XLA_FLAGS"),
-    ))  # fmt: skip
+    """All that decides a program's machine code, but for its name, options and shapes."""
+    source = source_digest(Path(__file__).parents[1])
+    engine = engine_versions(device), device.client.platform_version, os.environ.get("XLA_FLAGS")
+    return str((source, engine, disk.processor_identity()))

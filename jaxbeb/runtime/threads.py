@@ -13,7 +13,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 POOL_NAME = "jaxbeb-worker"
-DRIVERS = 2  # functions that `concurrently` runs at a time
+DRIVERS = 2  # functions that `map_overlapping` runs at a time
 
 _departures: ContextVar[tuple[threading.Event, ...]] = ContextVar("departures", default=())
 
@@ -46,7 +46,7 @@ def _must_run_in_place() -> bool:
     return available_cores() == 1 or threading.current_thread().name.startswith(POOL_NAME)
 
 
-def side_by_side(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def map_on_cores(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Map in order, on every core. Within such a map it runs in place, or the pool could wait on itself."""
 
     def unless_abandoned(item: Item) -> Result:
@@ -60,8 +60,8 @@ def side_by_side(function: Callable[[Item], Result], items: Iterable[Item]) -> l
     return list(_pool().map(in_this_context(unless_abandoned), listed))
 
 
-def concurrently(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """Map functions that themselves call `side_by_side`, so that one's Python overlaps another's kernels.
+def map_overlapping(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Map functions that themselves call `map_on_cores`, so that one's Python overlaps another's kernels.
 
     If the caller leaves early, as on Ctrl-C, each is stopped at its next such call.
     """

@@ -8,25 +8,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxbeb.selection.likelihood.memory import require_room_for
-from jaxbeb.selection.settings import FitRequest
-from jaxbeb.selection.models.choice import Selection, select_models
 from jaxbeb.core.alignment import UNKNOWN_CELL, Alignment
 from jaxbeb.core.arrays import Integers
 from jaxbeb.core.genetic_code import find_genetic_code
 from jaxbeb.core.neighbour_joining import neighbour_joining
 from jaxbeb.core.tree import Tree
 from jaxbeb.io.alignment import read_alignment
-from jaxbeb.selection.foreground import is_joined_to_background, mark_foreground, split_mark, without_absent_tips
 from jaxbeb.io.name_map import NameMap
 from jaxbeb.io.names import NameIndex, listed
-from jaxbeb.selection.site_map import read_site_map
 from jaxbeb.io.span_trees import refuse_span_trees
 from jaxbeb.io.text import Source, read_source
 from jaxbeb.io.tree import ReadTree, read_tree
-from jaxbeb.selection.models.catalog import catalog
-from jaxbeb.selection.results import InputFile, Sites
+from jaxbeb.output.results import InputFile
 from jaxbeb.runtime.memory import require_memory
+from jaxbeb.selection.foreground import is_joined_to_background, mark_foreground, split_mark, without_absent_tips
+from jaxbeb.selection.likelihood.memory import require_room_for
+from jaxbeb.selection.models.catalog import catalog
+from jaxbeb.selection.models.choice import Selection, select_models
+from jaxbeb.selection.results import Sites
+from jaxbeb.selection.settings import FitRequest
+from jaxbeb.selection.site_map import read_site_map
 
 JOINED_FOREGROUND = (
     "A species with no sequence leaves the foreground joined to a neighbouring branch, so tests of the foreground "

@@ -4,8 +4,8 @@ from os import PathLike
 from typing import TYPE_CHECKING, Unpack
 
 from jaxbeb.selection.inputs import read_inputs
-from jaxbeb.selection.settings import DataOptions, FitRequest
 from jaxbeb.selection.models.model import CodonModel
+from jaxbeb.selection.settings import DataOptions, FitRequest
 
 if TYPE_CHECKING:
     from jaxbeb.selection.likelihood.differentiable import LogLikelihood

@@ -1,36 +1,12 @@
 """What an analysis finds. These records are the schema of results.json; docs/results.md describes each field."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
+from typing import Any, Literal
 
-import numpy as np
-from pydantic import Field, GetPydanticSchema
-from pydantic_core import core_schema
-
-from jaxbeb.core import arrays
-
-if TYPE_CHECKING:
-    import pandas
-
-
-def _as_lists(dtype: type) -> GetPydanticSchema:
-    schema = core_schema.no_info_plain_validator_function(
-        lambda values: np.array(values, dtype),
-        serialization=core_schema.plain_serializer_function_ser_schema(np.ndarray.tolist),
-    )
-    return GetPydanticSchema(lambda *_: schema)
-
-
-Floats = Annotated[arrays.Floats, _as_lists(float)]
-Integers = Annotated[arrays.Integers, _as_lists(int)]
-
+from jaxbeb.output.results import Floats, IfAny, InputFile, Integers, Results
 
 SIGNIFICANCE = 0.05
 MOSTLY_MISSING = 0.5  # the share of sequences above which a column counts as gapped
-T = TypeVar("T")
-IfAny = Annotated[
-    T | None, Field(exclude_if=lambda value: value is None)
-]  # left out of the JSON when it does not apply
 
 
 @dataclass(frozen=True)
@@ -170,12 +146,6 @@ class Branches:
     label_names: IfAny[dict[int, str]] = None  # of the labels that the tree file names, as in {Test}
 
 
-@dataclass(frozen=True)
-class InputFile:
-    path: str
-    sha256: str
-
-
 @dataclass(frozen=True, eq=False)
 class Sites:
     column: Integers  # the codon's number in the alignment file, from 1
@@ -185,26 +155,6 @@ class Sites:
     numberings: IfAny[dict[str, tuple[str | None, ...]]] = None  # the user's, from a site map
     codons: IfAny[tuple[str, ...]] = None  # with their counts, as in "AAA:5 AAG:1"
     foreground_codons: IfAny[tuple[str, ...]] = None  # the same for the tips below labelled branches
-
-
-class Results:
-    """How the results of any analysis show themselves. The drawing is `jaxbeb.report`'s, loaded only when asked for."""
-
-    def __repr__(self) -> str:
-        from jaxbeb.output.summary import summary
-
-        return summary(self)
-
-    def _repr_html_(self) -> str:
-        from jaxbeb.output.page import notebook_html
-
-        return notebook_html(self)
-
-    def to_frame(self, table: str) -> "pandas.DataFrame":
-        """One of the tables that an output folder holds, by its name without .tsv. It needs pandas."""
-        from jaxbeb.output.tables import data_frame
-
-        return data_frame(self, table)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

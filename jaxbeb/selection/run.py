@@ -1,26 +1,26 @@
 """The analysis of one gene, from files to results."""
 
-from collections.abc import Mapping
 from itertools import count
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
+from jaxbeb.core.progress import Progress, silent
+from jaxbeb.output.analysis import Analysis
+from jaxbeb.output.folder import OutputFolder, open_folder, save
+from jaxbeb.runtime.engine import engine, versions
+from jaxbeb.selection.checks.doubts import doubts, narrow_priors
 from jaxbeb.selection.inputs import Inputs, read_inputs
-from jaxbeb.output.folder import Progress, engine, open_folder, save, silent, versions
 from jaxbeb.selection.likelihood.memory import estimated_bytes, gpu_suits
+from jaxbeb.selection.report.page import REPORT
+from jaxbeb.selection.results import Bootstrap, Branches, FitResults
 from jaxbeb.selection.settings import FitOptions, FitRequest
-from jaxbeb.selection.results import Bootstrap, Branches, FitResults, ModelFit
 from jaxbeb.selection.sites.site_names import site_names
-from jaxbeb.output.storage import OutputFolder
 
 if TYPE_CHECKING:
     from jaxbeb.selection.fit.analysis import Findings
+    from jaxbeb.selection.fit.optimum import WarmStart
     from jaxbeb.selection.likelihood.gene import Gene
-    from jaxbeb.selection.fit.optimum import Lift
-
-_SATURATED_DS = 5.0
-_MOST_NAMED = 8  # in one notice
 
 
 def fit(
@@ -50,17 +50,17 @@ def run_fit(request: FitRequest, progress: Progress = silent) -> FitResults:
 
 
 def analyse_gene(
-    inputs: Inputs, request: FitRequest, progress: Progress = silent, lift: "Lift | None" = None
+    inputs: Inputs, request: FitRequest, progress: Progress = silent, warm_start: "WarmStart | None" = None
 ) -> FitResults:
-    from jaxbeb.selection.fit.analysis import analyse
     from jaxbeb.selection.checks.fixed_lengths import analyse_at_fixed_lengths
+    from jaxbeb.selection.fit.analysis import analyse
+    from jaxbeb.selection.fit.optimum import no_warm_start
     from jaxbeb.selection.likelihood.gene import Gene
-    from jaxbeb.selection.fit.optimum import no_lift
 
     names = site_names(inputs.sites, by_reference=request.reference is not None)
     gene = Gene(inputs.alignment, inputs.tree, request.codon_freq, request.estimate_freq, names)
     checked_analyse = analyse_at_fixed_lengths if request.branch_lengths == "fixed" else analyse
-    found = checked_analyse(gene, inputs.selection, request, progress, lift or no_lift)
+    found = checked_analyse(gene, inputs.selection, request, progress, warm_start or no_warm_start)
     bootstraps, more = _bootstraps(gene, found, inputs, request, progress) if request.bootstrap else ([], [])
     per_branch = {f"{name} on branch {one.branch}": fit for one in found.each_branch for name, fit in one.fits.items()}
     every_fit = found.fits | per_branch
@@ -76,7 +76,7 @@ def analyse_gene(
         fits=found.fits,
         tests=tuple(found.tests),
         each_branch=tuple(found.each_branch),
-        notices=(*inputs.notices, *found.notices, *doubts(every_fit), *_narrow_priors(every_fit, request), *more),
+        notices=(*inputs.notices, *found.notices, *doubts(every_fit), *narrow_priors(every_fit, request), *more),
         bootstraps=tuple(bootstraps) or None,
     )
 
@@ -113,56 +113,4 @@ def _bootstraps(
     return made, notices
 
 
-def doubts(fits: Mapping[str, ModelFit]) -> list[str]:
-    """A notice for each kind of number in these fits that should not be taken as it stands."""
-    found = []
-    if stopped := [name for name, fit in fits.items() if not fit.converged]:
-        found.append(f"The fit did not converge for {', '.join(stopped)}; do not rely on those estimates or tests.")
-    if stopped := [name for name, fit in fits.items() if fit.beb and fit.beb.held_converged is False]:
-        found.append(
-            f"The refit of branch lengths for the site probabilities did not converge for {_first_few(stopped)}; do "
-            "not rely on those probabilities."
-        )
-    if rough := [name for name, fit in fits.items() if not all(one.se_converged for one in fit.parameters.values())]:
-        found.append(
-            f"The standard errors did not converge for {_first_few(rough)}, and may be too small. Use the omegas' "
-            "intervals, or --se scores."
-        )
-    if short := [
-        f"{parameter} in {name} ({' and '.join(one.interval.unconverged_ends)})"
-        for name, fit in fits.items()
-        for parameter, one in fit.parameters.items()
-        if one.interval and one.interval.unconverged_ends
-    ]:
-        found.append(
-            f"The search for an end of the 95% interval did not converge for {_first_few(short)}. The true interval "
-            "may be wider; to check a value, refit with --fix and compare lnL."
-        )
-    # dS, not length: with omega at 999, a long branch is a sign of selection rather than of saturation.
-    if saturated := [name for name, fit in fits.items() if fit.dS.max() > _SATURATED_DS]:
-        found.append(
-            f"A branch has dS above {_SATURATED_DS:g} under {_first_few(saturated)}. Check the alignment, and the "
-            "units of any fixed lengths; saturated synonymous changes make omega unreliable."
-        )
-    return found
-
-
-def _narrow_priors(fits: Mapping[str, ModelFit], request: FitRequest) -> list[str]:
-    """A notice for each of the user's priors that leaves out an estimate."""
-    notices = []
-    for key in request.priors:
-        if missed := [
-            f"{axis.estimate_outside:.3g} in {name}"
-            for name, fit in fits.items()
-            if fit.beb and (axis := (fit.beb.grid or {}).get(key)) and axis.estimate_outside is not None
-        ]:
-            notices.append(
-                f"Your prior for {key}, {request.priors[key]}, was used as given, but leaves out the estimate "
-                f"({_first_few(missed)}), so BEB's probabilities may be far off. Widen it, or leave out --prior."
-            )
-    return notices
-
-
-def _first_few(names: list[str]) -> str:
-    shown = ", ".join(names[:_MOST_NAMED])
-    return f"{shown} and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else shown
+FIT = Analysis(FitRequest, check_fit, run_fit, REPORT)

@@ -4,18 +4,38 @@ from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Annotated, Any, Literal, Self, TypedDict
 
-from pydantic import Field, FiniteFloat, InstanceOf, field_serializer, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    FiniteFloat,
+    InstanceOf,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
 
-from jaxbeb.core.settings import Device, DeviceRequest, FilePath, NcbiTable, OneOrSeveral, Priors, Seed, Settings
+from jaxbeb.core.genetic_code import find_genetic_code
+from jaxbeb.core.settings import MAX_REPLICATES, Device, DeviceRequest, FilePath, OneOrSeveral, Seed, Settings
 from jaxbeb.selection.models.catalog import catalog
 from jaxbeb.selection.models.model import CodonModel
+from jaxbeb.selection.models.priors import parse_prior
 
 CodonFrequencies = Literal["Fequal", "F1x4", "F3x4", "F61", "F1x4MG", "F3x4MG", "FMutSel0", "FMutSel"]
 BranchLengths = Literal["estimate", "fixed", "proportional", "M0"]
 StandardErrors = Literal["hessian", "scores", "none"]
 BebLengths = Literal["prior", "mle"]
 
-MAX_REPLICATES = 99_999
+
+def _plain_priors(given: Any) -> Any:
+    if not isinstance(given, Mapping):
+        return given
+    return {str(key).replace(" ", ""): str(parse_prior(str(text))) for key, text in given.items()}
+
+
+NcbiTable = Annotated[
+    int, BeforeValidator(lambda given: find_genetic_code(given).number, json_schema_input_type=int | str)
+]
+Priors = Annotated[dict[str, str], BeforeValidator(_plain_priors)]
 
 
 class DataOptions(TypedDict, total=False):

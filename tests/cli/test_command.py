@@ -10,9 +10,10 @@ import pytest
 
 import jaxbeb
 from jaxbeb.cli.fit import fit as fit_command
+from jaxbeb.output.folder import OutputFolder
+from jaxbeb.output.storage import to_json
 from jaxbeb.selection.settings import FitOptions, FitRequest
-from jaxbeb.output.storage import OutputFolder, to_json
-from tests.helpers import command, fasta, python, table
+from tests.helpers import ROOT, command, fasta, python, table
 
 QUICK = ["--models", "M0", "--se", "none"]
 
@@ -58,7 +59,7 @@ def test_the_command_the_keywords_and_the_request_have_the_same_settings():
 
 @pytest.mark.parametrize(
     "path",
-    sorted(Path(__file__).parent.glob("stored/*.json")) + sorted(Path(__file__).parent.glob("stored/*/results.json")),
+    sorted(ROOT.glob("tests/stored/*.json")) + sorted(ROOT.glob("tests/stored/*/results.json")),
     ids=lambda path: path.name,
 )
 def test_results_stored_by_earlier_releases_open_whole(path):

@@ -12,11 +12,11 @@ from scipy import optimize
 
 from jaxbeb.cli.example import EXAMPLE
 from jaxbeb.codeml.control_file import _OPTIONS
-from tests.helpers import command, phylip, python
+from tests.helpers import ROOT, command, phylip, python
 from tests.reference import twin
 from tests.reference.simulate import evolve
 
-RECORDED = Path(__file__).parent / "reference" / "codeml-4.9j.json"
+RECORDED = ROOT / "tests/reference" / "codeml-4.9j.json"
 _lines = (EXAMPLE / "gene.fasta").read_text().split()
 SEQUENCES = dict(zip("abcde", (row[:240] for row in _lines[1::2]), strict=False))
 TREE = "((a:0.3,b:0.2) #1:0.2,c:0.4,(d:0.3,e:0.5):0.1);"
@@ -317,5 +317,5 @@ def test_the_whole_process_writes_nothing_to_standard_error(folder):
 
 
 def test_the_manual_lists_every_option():
-    manual = (Path(__file__).parents[1] / "docs" / "codeml.md").read_text()
+    manual = (ROOT / "docs" / "codeml.md").read_text()
     assert [name for name in _OPTIONS if not re.search(rf"^\| [^|]*`{name}`", manual, re.M)] == []

@@ -12,8 +12,8 @@ import pytest
 from jaxbeb.errors import InputError
 from jaxbeb.io.phylip import read_phylip, split_alignments
 from jaxbeb.io.text import read_source
+from tests.codeml.test_codeml import SEQUENCES, TREE, folder, run, write_inputs  # noqa: F401
 from tests.helpers import command, phylip
-from tests.codeml.test_codeml import SEQUENCES, TREE, folder, run, write_inputs
 
 pytestmark = pytest.mark.usefixtures("folder")
 

@@ -3,14 +3,14 @@
 import numpy as np
 from scipy import stats
 
-from jaxbeb.dating.settings import EvidenceSettings
 from jaxbeb.dating.alignment import DatedAlignment
-from jaxbeb.dating.mcmc import state as layout
 from jaxbeb.dating.evidence.estimation import problems_of
+from jaxbeb.dating.mcmc import state as layout
 from jaxbeb.dating.mcmc.sampler import Sampler
-from jaxbeb.dating.simulate.genealogy import simulate_genealogy
 from jaxbeb.dating.mcmc.state import State, stacked
 from jaxbeb.dating.model.demography import Demography
+from jaxbeb.dating.settings import EvidenceSettings
+from jaxbeb.dating.simulate.genealogy import simulate_genealogy
 
 DATES = np.array([2000.0, 2000.0, 1999.0, 1997.5, 1997.5, 1994.0])
 NAMES = tuple("ABCDEF")

@@ -3,7 +3,6 @@
 import json
 import shutil
 import subprocess
-from pathlib import Path
 
 import dendropy
 import numpy as np
@@ -11,15 +10,16 @@ import pytest
 from scipy import stats
 
 import jaxbeb
+from jaxbeb.dating.chain_store import ChainStore
 from jaxbeb.dating.inputs import read_dated_inputs
+from jaxbeb.dating.results import Measured
 from jaxbeb.dating.settings import EvidenceOptions, EvidenceRequest
-from jaxbeb.output.checkpoints import ChainStore
-from jaxbeb.dating.results import EvidenceReplicate, Measured
-from jaxbeb.output.storage import to_json
 from jaxbeb.dating.study.classification import classifications, roc_curves
-from tests.helpers import command, fasta, python, table
+from jaxbeb.dating.study.results import EvidenceReplicate
+from jaxbeb.output.storage import to_json
+from tests.helpers import ROOT, command, fasta, python, table
 
-STORED = Path(__file__).parent / "stored"
+STORED = ROOT / "tests/stored"
 ROWS = {
     "plain": "ACGTACGTAAGGCCTTACGTAAAA",
     "it's <b>": "ACGTACGTAAGGCCTTACGTAAAG",

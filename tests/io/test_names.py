@@ -6,13 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxbeb import InputError
-from jaxbeb.dating.inputs import read_dated_inputs
-from jaxbeb.selection.inputs import read_inputs
-from jaxbeb.dating.settings import EvidenceRequest
-from jaxbeb.selection.settings import FitRequest
 from jaxbeb.core.tree import quoted
+from jaxbeb.dating.inputs import read_dated_inputs
+from jaxbeb.dating.settings import EvidenceRequest
 from jaxbeb.io.name_map import NameMap
 from jaxbeb.io.tree import read_tree
+from jaxbeb.selection.inputs import read_inputs
+from jaxbeb.selection.settings import FitRequest
 from tests.helpers import fasta, source
 
 SPECIES = ["Pan_alba", "Mus_nigra", "Bos_rufa", "Sus_minor"]

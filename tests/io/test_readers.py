@@ -11,12 +11,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jaxbeb import InputError
-from jaxbeb.selection.models.frequencies import count_frequencies
 from jaxbeb.core.genetic_code import find_genetic_code
 from jaxbeb.io import text
 from jaxbeb.io.alignment import read_alignment
 from jaxbeb.io.span_trees import refuse_span_trees
 from jaxbeb.io.tree import read_tree
+from jaxbeb.selection.models.frequencies import count_frequencies
 from tests.helpers import alignment_of, fasta, mangled, source, twin_tree
 from tests.reference import twin
 from tests.reference.simulate import random_tree

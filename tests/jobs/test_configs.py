@@ -16,13 +16,14 @@ from ruamel.yaml import YAML
 import jaxbeb
 from jaxbeb import InputError
 from jaxbeb.cli.simulate import simulate as simulate_command
+from jaxbeb.jobs.config_file import read_config
 from jaxbeb.jobs.experiment import plan_experiment
-from jaxbeb.selection.simulate.settings import SimulateOptions, SimulateRequest
 from jaxbeb.jobs.run import read_experiment
-from jaxbeb.jobs.config_file import config_text, read_config
-from tests.helpers import command, mangled, source, table
+from jaxbeb.output.config_copy import config_text
+from jaxbeb.selection.simulate.settings import SimulateOptions, SimulateRequest
+from tests.helpers import ROOT, command, mangled, source, table
 
-CONFIGS = Path(__file__).parents[1] / "configs"
+CONFIGS = ROOT / "configs"
 SCHEMA = json.loads((CONFIGS / "schema.json").read_text())
 FIT = "analysis: fit\nalignment: data/gene.fasta\ntree: data/gene.nwk\nmodels: [M1a, M2a]\nse: none\ngrid_size: 3\n"
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import optimize
 
-from jaxbeb.optimize.ascent import Curvature, Evaluation, Summit, best_step, climb, follow
+from jaxbeb.optimize.ascent import AscentResult, Curvature, Evaluation, best_step, climb, follow
 from jaxbeb.optimize.information import corrected, profile_information, standard_errors
 from jaxbeb.optimize.profile import interval_end
 from jaxbeb.selection.fit.ratio_tests import holm, p_value
@@ -150,7 +150,7 @@ def test_after_the_standard_errors_an_interval_of_a_quadratic_takes_one_evaluati
         return Evaluation((centre - point) @ matrix @ (point - centre) / 2, matrix @ (centre - point), lambda: guess)
 
     end = interval_end(
-        evaluate, Summit(centre, 0.0, True, 0 * centre, curvature), 0.0, 2 * centre, 0, side, regular=True
+        evaluate, AscentResult(centre, 0.0, True, 0 * centre, curvature), 0.0, 2 * centre, 0, side, regular=True
     )
     assert end.point[0] - 5 == pytest.approx(side * 1.96 * np.linalg.inv(matrix)[0, 0] ** 0.5, rel=3e-3)
     assert len(calls) == 1
@@ -167,7 +167,7 @@ def test_an_interval_backs_away_from_where_the_data_are_impossible():
         value = -((point[0] - 5) ** 2) * 2 if point[0] < 6.2 else -np.inf
         return Evaluation(value, 4 * (5 - point), lambda: Curvature.of_diagonal(np.full(1, 4.0)))
 
-    peak = Summit(np.full(1, 5.0), 0.0, True, np.zeros(1), Curvature.of_diagonal(np.full(1, 0.1)))
+    peak = AscentResult(np.full(1, 5.0), 0.0, True, np.zeros(1), Curvature.of_diagonal(np.full(1, 0.1)))
     assert interval_end(evaluate, peak, 0.0, np.full(1, 20.0), 0, 1).point[0] == pytest.approx(5 + 1.96 / 2, abs=0.01)
 
 
@@ -178,5 +178,5 @@ def test_one_climb_that_ends_on_a_lower_ridge_does_not_cut_an_interval_short():
         value = -((point[0] - 5) ** 2) / 8 + (strays.pop() if strays else 0.0)
         return Evaluation(value, (5 - point) / 4, lambda: Curvature.of_diagonal(np.full(1, 0.25)))
 
-    peak = Summit(np.full(1, 5.0), 0.0, True, np.zeros(1), Curvature.of_diagonal(np.full(1, 0.25)))
+    peak = AscentResult(np.full(1, 5.0), 0.0, True, np.zeros(1), Curvature.of_diagonal(np.full(1, 0.25)))
     assert interval_end(evaluate, peak, 0.0, np.full(1, 20.0), 0, 1).point[0] == pytest.approx(5 + 2 * 1.96, abs=0.01)

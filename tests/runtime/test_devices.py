@@ -13,9 +13,9 @@ without_gpu = pytest.mark.skipif(jax.default_backend() != "cpu", reason="needs a
 
 BESIDE_A_STAND_IN = """
 import json, sys, jax, jaxbeb
-from jaxbeb.codon import kernel, workspaces
+from jaxbeb.selection.likelihood import kernel, workspaces
 from jaxbeb.runtime import devices
-from jaxbeb.api import fit as api
+from jaxbeb.selection import run as api
 devices.gpus = lambda: jax.devices("cpu")[1:]
 kernel.Batching.for_device = lambda is_gpu: kernel.Batching(1 + is_gpu, 1)  # a GPU's would take a CPU long
 used, borrow = set(), workspaces.WorkspacePool.borrow

@@ -1,8 +1,10 @@
 """What is compiled, cached and imported, and when."""
 
 import os
+import shutil
 import threading
 import time
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -10,7 +12,8 @@ import pytest
 
 import jaxbeb
 from jaxbeb.runtime import cache, threads
-from tests.helpers import python
+from jaxbeb.runtime.programs import source_digest
+from tests.helpers import ROOT, python
 from tests.reference.simulate import evolve, random_tree, write_gene
 
 COUNT_COMPILATIONS = """
@@ -89,12 +92,12 @@ def test_work_on_other_threads_stops_when_its_caller_leaves(monkeypatch):
         try:
             for _ in range(3000):
                 started.set()
-                threads.side_by_side(time.sleep, [0.01])
+                threads.map_on_cores(time.sleep, [0.01])
         except threads.CancelledError:
             stopped.set()
 
     with pytest.raises(KeyboardInterrupt):
-        list(threads.concurrently(interrupted_or_endless, range(2)))
+        list(threads.map_overlapping(interrupted_or_endless, range(2)))
     assert stopped.wait(20)
 
 
@@ -103,3 +106,13 @@ def test_a_fits_progress_comes_in_order_on_the_callers_thread(selected_gene):
     jaxbeb.run(request, lambda _, share: calls.append((threading.current_thread(), share)))
     assert {thread for thread, _ in calls} == {threading.current_thread()}
     assert [share for _, share in calls] == [0, 0, 0.25, 0.5, 0.75, 1]
+
+
+def test_an_edit_to_any_module_changes_the_key_of_compiled_programs(tmp_path):
+    package = Path(shutil.copytree(ROOT / "jaxbeb", tmp_path / "jaxbeb", ignore=shutil.ignore_patterns("__pycache__")))
+    one_in_each_folder = {path.parent: path for path in package.rglob("*.py")}.values()
+    digests = {source_digest(package)}
+    for path in one_in_each_folder:
+        path.write_text(path.read_text() + "# edited")
+        digests.add(source_digest(package))
+    assert len(digests) == len(one_in_each_folder) + 1 > 20

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import jaxbeb
-from jaxbeb.selection.inputs import read_inputs
 from jaxbeb.output.storage import to_json
+from jaxbeb.selection.inputs import read_inputs
 from tests.helpers import estimates, fasta, twin_log_likelihood, twin_tree
 from tests.reference import twin
 from tests.reference.simulate import evolve, write_gene

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from jaxbeb.selection.likelihood.beta import median_classes
 from jaxbeb.models import Dirichlet, Uniform
+from jaxbeb.selection.likelihood.beta import median_classes
 from jaxbeb.selection.models.catalog import catalog
 from jaxbeb.selection.models.priors import parse_prior
 from tests.reference import twin

@@ -1,14 +1,14 @@
 """Real genes against codeml's recorded answers and the paper's figures."""
 
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import jaxbeb
+from tests.helpers import ROOT
 
-PAPER = Path(__file__).parents[1] / "configs" / "paper"
+PAPER = ROOT / "configs" / "paper"
 
 # Where the recorded fit is a local optimum: codeml's own lnL at the better estimates.
 BETTER_OPTIMA = {("hiv13", "M7"): -1115.357448, ("mhc", "M0"): -8221.632134, ("ecp-edn", "D"): -1691.295}

@@ -3,7 +3,6 @@
 import re
 import shutil
 from dataclasses import replace
-from pathlib import Path
 
 import jax
 import numpy as np
@@ -12,7 +11,7 @@ import pytest
 import jaxbeb
 from jaxbeb.cli.example import EXAMPLE
 from jaxbeb.models import CodonModel, Dirichlet, Omega, Proportion, Uniform
-from tests.helpers import estimates, twin_log_likelihood
+from tests.helpers import ROOT, estimates, twin_log_likelihood
 
 MY_M2A = CodonModel(
     name="mine",
@@ -77,7 +76,7 @@ def test_a_mistake_in_a_users_model_is_named(change, message, selected_gene):
 def test_the_examples_in_the_docs_run(tmp_path, monkeypatch, capsys):
     shutil.copytree(EXAMPLE, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
-    page = (Path(__file__).parents[1] / "docs/python.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/python.md").read_text(encoding="utf-8")
     for block in re.findall(r"```python\n(.*?)```", page, re.S):
         exec(block, {})
     printed = capsys.readouterr().out

@@ -14,8 +14,8 @@ import numpy as np
 import pytest
 
 import jaxbeb
-from jaxbeb.selection.checks.robustness import caveats
 from jaxbeb.output.page import page
+from jaxbeb.selection.checks.robustness import caveats
 from tests.helpers import command, estimates, fasta, table, twin_tree
 from tests.reference import twin
 

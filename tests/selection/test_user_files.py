@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 import jaxbeb
 from jaxbeb import InputError
 from jaxbeb.core.neighbour_joining import join_neighbours, kimura_distances
-from jaxbeb.selection.site_map import read_site_map
 from jaxbeb.runtime import memory
+from jaxbeb.selection.site_map import read_site_map
 from tests.helpers import alignment_of, command, fasta, mangled, source, table, twin_log_likelihood, with_lengths
 from tests.reference.simulate import random_tree
 

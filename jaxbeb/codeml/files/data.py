@@ -7,12 +7,12 @@ from Bio.Data.IUPACData import protein_letters_1to3
 
 from jaxbeb._version import __version__
 from jaxbeb.codeml.control import Control
-from jaxbeb.core.alignment import Alignment, is_resolved, plain_codons
-from jaxbeb.core.arrays import Floats
-from jaxbeb.core.genetic_code import BASES, CODON_BASES, CODONS
 from jaxbeb.codeml.files import names, sequences
 from jaxbeb.codeml.files.names import Lines, row
 from jaxbeb.codeml.results import DataSetResults
+from jaxbeb.core.alignment import Alignment, is_resolved, plain_codons
+from jaxbeb.core.arrays import Floats
+from jaxbeb.core.genetic_code import BASES, CODON_BASES, CODONS
 
 _SEQUENCES_PER_TABLE = 6
 

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 
 from jaxbeb.codeml.control import Control
-from jaxbeb.core.arrays import Floats
-from jaxbeb.core.genetic_code import GeneticCode
-from jaxbeb.core.tree import Tree, quoted
 from jaxbeb.codeml.files import frequencies, names, sites
 from jaxbeb.codeml.files.names import Lines, row
 from jaxbeb.codeml.results import CodemlFit, DataSetResults, TreeFits
+from jaxbeb.core.arrays import Floats
+from jaxbeb.core.genetic_code import GeneticCode
+from jaxbeb.core.tree import Tree, quoted
 from jaxbeb.selection.results import ModelFit
 
 # Scripts match these lines letter for letter, so the spelling and the blanks are codeml's.

@@ -3,11 +3,11 @@
 import numpy as np
 
 from jaxbeb.codeml.control import CODON_FREQUENCIES, Control
-from jaxbeb.core.arrays import Floats
-from jaxbeb.core.genetic_code import BASES, CODONS, GeneticCode
 from jaxbeb.codeml.files import names
 from jaxbeb.codeml.files.names import Lines, row
 from jaxbeb.codeml.results import AMINO_ACIDS
+from jaxbeb.core.arrays import Floats
+from jaxbeb.core.genetic_code import BASES, CODONS, GeneticCode
 from jaxbeb.selection.results import ModelFit
 
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from jaxbeb.codeml.control import Control
-from jaxbeb.core.arrays import Floats
 from jaxbeb.codeml.files import names
 from jaxbeb.codeml.files.names import Lines, row
 from jaxbeb.codeml.results import DataSetResults
+from jaxbeb.core.arrays import Floats
 
 
 def main_section(results: DataSetResults, control: Control) -> Lines:

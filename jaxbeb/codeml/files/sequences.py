@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxbeb.core.alignment import is_resolved
 from jaxbeb.codeml.files.names import Lines, row
 from jaxbeb.codeml.results import DataSetResults
+from jaxbeb.core.alignment import is_resolved
 
 Codons = NDArray[np.bytes_]  # [sequences, columns], three letters each
 

@@ -3,10 +3,10 @@
 import numpy as np
 
 from jaxbeb.codeml.control import Control
-from jaxbeb.core.alignment import UNKNOWN_CELL, Alignment
 from jaxbeb.codeml.files import names
 from jaxbeb.codeml.files.names import Lines, row
 from jaxbeb.codeml.results import CodemlFit, DataSetResults
+from jaxbeb.core.alignment import UNKNOWN_CELL, Alignment
 from jaxbeb.selection.results import GridAxis, ModelFit, SitePosteriors
 
 _BEB = "Bayes Empirical Bayes (BEB)"

@@ -11,13 +11,13 @@ import math
 import numpy as np
 
 from jaxbeb.core.arrays import Floats
-from jaxbeb.dating.mcmc.posterior import after_burn_in, extend
-from jaxbeb.dating.mcmc.checkpoint import Crossings, Progress
-from jaxbeb.dating.mcmc.sampler import Chains, Sampler
-from jaxbeb.dating.mcmc.state import State, flattened, picked
+from jaxbeb.dating.evidence.estimators import Estimate, bridge, overlap
 from jaxbeb.dating.evidence.reference_distribution import Working
 from jaxbeb.dating.evidence.reference_fit import Fitted, fit_working
-from jaxbeb.dating.evidence.estimators import Estimate, bridge, overlap
+from jaxbeb.dating.mcmc.checkpoint import Crossings, Progress
+from jaxbeb.dating.mcmc.posterior import after_burn_in, extend
+from jaxbeb.dating.mcmc.sampler import Chains, Sampler
+from jaxbeb.dating.mcmc.state import State, flattened, picked
 from jaxbeb.runtime.devices import to_device
 
 # Gaps between the median log weights of the two directions, which equal their variance.

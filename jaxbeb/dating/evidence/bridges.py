@@ -12,15 +12,15 @@ import numpy as np
 from scipy.special import logsumexp
 
 from jaxbeb.core.arrays import Floats
-from jaxbeb.dating.mcmc.columns import lineages_below, log_genealogy
-from jaxbeb.dating.model.log_prior import log_scalars_prior
-from jaxbeb.dating.model.problem import Problem
-from jaxbeb.dating.mcmc.state import POP_SIZE, State, flattened, picked
-from jaxbeb.dating.evidence.student import Student
-from jaxbeb.dating.evidence.reference_fit import random_group_ends
-from jaxbeb.dating.mcmc.diagnostics import each_run
 from jaxbeb.dating.evidence.estimators import Estimate, bridge
+from jaxbeb.dating.evidence.reference_fit import random_group_ends
+from jaxbeb.dating.evidence.student import Student
+from jaxbeb.dating.mcmc.columns import lineages_below, log_genealogy
+from jaxbeb.dating.mcmc.diagnostics import each_run
+from jaxbeb.dating.mcmc.state import POP_SIZE, State, flattened, picked
+from jaxbeb.dating.model.log_prior import log_scalars_prior
 from jaxbeb.dating.model.parameters import DEMOGRAPHIC
+from jaxbeb.dating.model.problem import Problem
 
 _DRAWS = 24
 _MOST_TREES = 1024

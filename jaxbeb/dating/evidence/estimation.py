@@ -9,15 +9,15 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, as_co
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from jaxbeb.dating.settings import EvidenceSettings
 from jaxbeb.dating.alignment import DatedAlignment
-from jaxbeb.dating.evidence import annealed_paths, ladder, bridges
-from jaxbeb.dating.mcmc import posterior
-from jaxbeb.dating.model.problem import Problem, problem_of, sites_of
-from jaxbeb.dating.mcmc.checkpoint import Progress
-from jaxbeb.dating.mcmc.sampler import Sampler
-from jaxbeb.dating.mcmc.diagnostics import each_run
+from jaxbeb.dating.evidence import annealed_paths, bridges, ladder
 from jaxbeb.dating.evidence.estimators import Estimate, path_sampling, stepping_stone
+from jaxbeb.dating.mcmc import posterior
+from jaxbeb.dating.mcmc.checkpoint import Progress
+from jaxbeb.dating.mcmc.diagnostics import each_run
+from jaxbeb.dating.mcmc.sampler import Sampler
+from jaxbeb.dating.model.problem import Problem, problem_of, sites_of
+from jaxbeb.dating.settings import EvidenceSettings
 from jaxbeb.runtime.threads import available_cores, in_this_context
 
 _TITLES = {"posterior": "Sampling trees", "gss": "Crossing the stones", "ladder": "Power posteriors"}
@@ -166,7 +166,7 @@ def estimate_evidence(
         )
         for name, problem in problems_of(alignment, settings).items()
     ]
-    # These threads only hand out chains to those of `side_by_side`, and wait. Each waits only on earlier ones.
+    # These threads only hand out chains to those of `map_on_cores`, and wait. Each waits only on earlier ones.
     drivers = ThreadPoolExecutor(available_cores(), thread_name_prefix="jaxbeb-model")
     try:
         futures: dict[str, Future[Finding]] = {}

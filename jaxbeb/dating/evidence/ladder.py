@@ -3,12 +3,12 @@
 import numpy as np
 
 from jaxbeb.core.arrays import Floats, Integers
-from jaxbeb.dating.mcmc.posterior import next_count
+from jaxbeb.dating.evidence.estimators import ladder_powers
 from jaxbeb.dating.mcmc.checkpoint import Progress
+from jaxbeb.dating.mcmc.diagnostics import effective_size
+from jaxbeb.dating.mcmc.posterior import next_count
 from jaxbeb.dating.mcmc.sampler import Sampler
 from jaxbeb.dating.mcmc.state import joined
-from jaxbeb.dating.mcmc.diagnostics import effective_size
-from jaxbeb.dating.evidence.estimators import ladder_powers
 
 _TUNING_ROWS = 4
 _FIRST_SAMPLES = 32

@@ -13,10 +13,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxbeb.dating.model.log_prior import Ranks
+from jaxbeb.dating.evidence.student import log_kernel
 from jaxbeb.dating.mcmc.state import RATE, Model, State
 from jaxbeb.dating.mcmc.steps import all_durations, log_logistic, put, until_done
-from jaxbeb.dating.evidence.student import log_kernel
+from jaxbeb.dating.model.log_prior import Ranks
 from jaxbeb.runtime.loops import at
 
 

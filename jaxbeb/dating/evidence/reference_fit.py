@@ -7,13 +7,19 @@ import numpy as np
 from scipy.special import expit, gammaln
 
 from jaxbeb.core.arrays import Floats, Integers, padded
+from jaxbeb.dating.evidence.reference_distribution import (
+    Laws,
+    Working,
+    exponential_rate_law,
+    lognormal_rate_law,
+    share_law,
+)
+from jaxbeb.dating.evidence.splits import Splits
+from jaxbeb.dating.evidence.student import Student
 from jaxbeb.dating.mcmc.clades import SampledClades, rows_of, sampled_clades, tip_keys
+from jaxbeb.dating.mcmc.state import RATE, State, durations
 from jaxbeb.dating.model.clocks import sigma_of
 from jaxbeb.dating.model.problem import Problem
-from jaxbeb.dating.evidence.splits import Splits
-from jaxbeb.dating.mcmc.state import RATE, State, durations
-from jaxbeb.dating.evidence.student import Student
-from jaxbeb.dating.evidence.reference_distribution import Laws, Working, exponential_rate_law, lognormal_rate_law, share_law
 
 _CLADES_PER_TIP = 24
 _SPLITS_PER_TIP = 48

@@ -7,9 +7,9 @@ from itertools import accumulate
 import numpy as np
 
 from jaxbeb.core.arrays import Integers
+from jaxbeb.dating.evidence.reference_distribution import split_key
 from jaxbeb.dating.mcmc.clades import SampledClades, rows_of, tip_keys
 from jaxbeb.dating.mcmc.state import State
-from jaxbeb.dating.evidence.reference_distribution import split_key
 
 _FEWEST_TREES = 4  # for a clade to have laws of its own
 _DISCOUNT = 0.8  # of a visit, as in Kneser and Ney's smoothing: a split that the chain met once says little

@@ -7,20 +7,32 @@ from itertools import combinations
 import numpy as np
 
 from jaxbeb.core.arrays import Floats
-from jaxbeb.dating.evidence import ladder
+from jaxbeb.dating.evidence import estimators, ladder
+from jaxbeb.dating.evidence.estimation import Finding
 from jaxbeb.dating.mcmc.clades import sampled_clades
 from jaxbeb.dating.mcmc.columns import branch_rates, columns, demography_in
-from jaxbeb.dating.evidence.estimation import Finding
-from jaxbeb.dating.mcmc.posterior import varies
-from jaxbeb.dating.model.problem import Problem
-from jaxbeb.dating.mcmc.state import State, flattened
-from jaxbeb.dating.evidence import estimators
 from jaxbeb.dating.mcmc.diagnostics import each_run, highest_density, mixing
-from jaxbeb.dating.model.parameters import ESTIMATORS
+from jaxbeb.dating.mcmc.posterior import varies
+from jaxbeb.dating.mcmc.state import State, flattened
 from jaxbeb.dating.model.demography import curve
-from jaxbeb.dating.results import BayesFactor, Estimated, Measured, ModelEvidence, PathCurve, PopulationCurve, Summary, SummaryTree
+from jaxbeb.dating.model.parameters import ESTIMATORS
+from jaxbeb.dating.model.problem import Problem
+from jaxbeb.dating.results import (
+    BayesFactor,
+    Estimated,
+    Measured,
+    ModelEvidence,
+    PathCurve,
+    PopulationCurve,
+    Summary,
+    SummaryTree,
+)
 
-_FROM_POSTERIOR = {"hme": estimators.harmonic_mean, "shme": estimators.stabilised_harmonic_mean, "aicm": estimators.aicm}
+_FROM_POSTERIOR = {
+    "hme": estimators.harmonic_mean,
+    "shme": estimators.stabilised_harmonic_mean,
+    "aicm": estimators.aicm,
+}
 _FROM_LADDER = {"ps": estimators.path_sampling, "ss": estimators.stepping_stone}
 _TRACED = ("log_likelihood", "root_height", "clock_rate")
 _TRACE_POINTS = 256
@@ -32,7 +44,7 @@ def _measured(found: estimators.Estimate) -> Measured:
     return Measured(*(float(value) if math.isfinite(value) else None for value in (found.value, found.se)))
 
 
-def estimators(found: Finding, wanted: Sequence[str]) -> dict[str, Estimated]:
+def estimates_of(found: Finding, wanted: Sequence[str]) -> dict[str, Estimated]:
     runs, log_likelihoods = each_run(found.progress.runs), found.sampled().states.log_likelihood
     estimates = {name: [own(log_likelihoods[run]) for run in runs] for name, own in _FROM_POSTERIOR.items()}
     if set(wanted) & set(_FROM_LADDER):
@@ -112,7 +124,7 @@ def model_evidence(
         log_marginal_likelihood=_measured(found.log_marginal_likelihood[0]),
         probability=None if math.isnan(probability) else probability,
         shares_trees_with=None if found.anchor == name else found.anchor,
-        estimators=estimators(found, wanted),
+        estimators=estimates_of(found, wanted),
         posterior={key: _summary(own) for key, own in series.items()},
         sweeps=dict(found.progress.sweeps),
         unmet=(*found.unmet, *apart),

@@ -5,13 +5,13 @@ import math
 import numpy as np
 
 from jaxbeb.core.arrays import Floats, Integers
-from jaxbeb.dating.model.clocks import relative_rates, sigma_of
-from jaxbeb.dating.model.log_prior import demography_of, log_scalars_prior, values_of
-from jaxbeb.dating.model.problem import Problem, place_of
 from jaxbeb.dating.mcmc.state import FREQUENCIES, LATER_SIZES, RATE, State, durations
-from jaxbeb.dating.model.substitution import frequencies_of
-from jaxbeb.dating.model.parameters import NUCLEOTIDES
+from jaxbeb.dating.model.clocks import relative_rates, sigma_of
 from jaxbeb.dating.model.demography import Demography, log_coalescent
+from jaxbeb.dating.model.log_prior import demography_of, log_scalars_prior, values_of
+from jaxbeb.dating.model.parameters import NUCLEOTIDES
+from jaxbeb.dating.model.problem import Problem, place_of
+from jaxbeb.dating.model.substitution import frequencies_of
 
 
 def branch_rates(problem: Problem, states: State) -> Floats:

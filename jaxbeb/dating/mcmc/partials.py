@@ -12,9 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxbeb.dating.model.clocks import relative_rates
 from jaxbeb.dating.mcmc.state import RATE, Model, Sites, State
 from jaxbeb.dating.mcmc.steps import durations_of, neighbours
+from jaxbeb.dating.model.clocks import relative_rates
 from jaxbeb.dating.model.substitution import Process, transitions
 from jaxbeb.runtime.loops import at, take, write
 from jaxbeb.runtime.native import computed_once

@@ -6,16 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxbeb.core.arrays import Floats
-from jaxbeb.dating.mcmc.columns import columns
-from jaxbeb.dating.model.problem import Problem
 from jaxbeb.dating.mcmc.checkpoint import Progress
+from jaxbeb.dating.mcmc.columns import columns
+from jaxbeb.dating.mcmc.diagnostics import effective_size, mixing
 from jaxbeb.dating.mcmc.sampler import POSTERIOR, Chains, Sampler
 from jaxbeb.dating.mcmc.schedule import first_steps
 from jaxbeb.dating.mcmc.start import starting_state
 from jaxbeb.dating.mcmc.state import State, joined, picked, stacked
 from jaxbeb.dating.mcmc.sweep import RECORDS
+from jaxbeb.dating.model.problem import Problem
 from jaxbeb.errors import InputError
-from jaxbeb.dating.mcmc.diagnostics import effective_size, mixing
 
 GREATEST_R_HAT = 1.02
 _TUNING_ROWS = 8

@@ -8,16 +8,16 @@ import jax
 import numpy as np
 
 from jaxbeb.core.arrays import Floats, Integers
-from jaxbeb.dating.model.problem import Problem
+from jaxbeb.dating.evidence.reference_distribution import Working
+from jaxbeb.dating.evidence.reference_fit import blank_working
 from jaxbeb.dating.mcmc.schedule import schedule, tuned
 from jaxbeb.dating.mcmc.state import Sites, State, flattened, joined, picked, stacked
 from jaxbeb.dating.mcmc.sweep import RECORDS, Outcome, Plan, Task, advance
-from jaxbeb.dating.evidence.reference_distribution import Working
-from jaxbeb.dating.evidence.reference_fit import blank_working
+from jaxbeb.dating.model.problem import Problem
 from jaxbeb.runtime.devices import device_bytes, to_device
 from jaxbeb.runtime.native import cpu_kernel
 from jaxbeb.runtime.programs import Program
-from jaxbeb.runtime.threads import side_by_side
+from jaxbeb.runtime.threads import map_on_cores
 
 _ONE_CHAIN = cpu_kernel(advance, "dated.advance")
 _BATCH = Program(jax.vmap(advance, (None, 0)), "dated.advance_batch")
@@ -130,7 +130,7 @@ class Sampler:
             return jax.device_get(program(plan, picked(tasks, index)))
 
         if not self.lanes:
-            return stacked(side_by_side(lambda index: call(_ONE_CHAIN, index), range(count)))
+            return stacked(map_on_cores(lambda index: call(_ONE_CHAIN, index), range(count)))
         batches = [
             picked(call(_BATCH, np.minimum(first + np.arange(self.lanes), count - 1)), slice(count - first))
             for first in range(0, count, self.lanes)

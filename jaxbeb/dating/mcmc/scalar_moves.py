@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxbeb.dating.model.clocks import STRICT, pinned_share, sigma_of
 from jaxbeb.dating.mcmc.state import KAPPA, RATE, Model, State
 from jaxbeb.dating.mcmc.steps import all_durations, logit, put
+from jaxbeb.dating.model.clocks import STRICT, pinned_share, sigma_of
 from jaxbeb.runtime.loops import at, repeat, take, write
 
 N_DRAWS = 3

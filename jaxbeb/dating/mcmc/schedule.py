@@ -5,10 +5,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxbeb.core.arrays import Floats, Integers
-from jaxbeb.dating.model.problem import Problem
 from jaxbeb.dating.mcmc.scalar_moves import ScalarMove
-from jaxbeb.dating.mcmc.state import ALPHA, ANCESTRAL, GROWTH, GTR, INVARIANT, LATER_SIZES, POP_SIZE, RATE, SPREAD, T50, stacked
+from jaxbeb.dating.mcmc.state import (
+    ALPHA,
+    ANCESTRAL,
+    GROWTH,
+    GTR,
+    INVARIANT,
+    LATER_SIZES,
+    POP_SIZE,
+    RATE,
+    SPREAD,
+    T50,
+    stacked,
+)
 from jaxbeb.dating.mcmc.tree_moves import TREE_MOVES
+from jaxbeb.dating.model.problem import Problem
 
 _TREE_WEIGHTS = {"strict": (6, 2, 2, 0), "relaxed": (5, 1.5, 1, 3.5)}  # in the order of TREE_MOVES
 _ACCEPTANCE = 0.3

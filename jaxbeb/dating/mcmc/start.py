@@ -4,9 +4,9 @@ import numpy as np
 
 from jaxbeb.core.arrays import Floats
 from jaxbeb.dating.alignment import DatedAlignment
+from jaxbeb.dating.mcmc.state import GROWTH, LATER_SIZES, POP_SIZE, RATE, State
 from jaxbeb.dating.model.log_prior import log_scalars_prior
 from jaxbeb.dating.model.problem import Problem
-from jaxbeb.dating.mcmc.state import GROWTH, LATER_SIZES, POP_SIZE, RATE, State
 
 
 def _distances(alignment: DatedAlignment, rng: np.random.Generator) -> Floats:

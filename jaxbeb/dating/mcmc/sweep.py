@@ -11,18 +11,32 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jaxbeb.dating.evidence.reference_distribution import (
+    Clades,
+    Working,
+    log_working_scalars,
+    log_working_tree,
+    renewed_clades,
+    tip_clades,
+)
 from jaxbeb.dating.mcmc import scalar_moves, tree_moves
-from jaxbeb.dating.model.clocks import STRICT, log_rates_prior, sigma_of
 from jaxbeb.dating.mcmc.partials import Evolution, Store, log_likelihood_at, new_store, point, spare_slot
-from jaxbeb.dating.model.log_prior import Ranks, demography_of, log_scalars_prior, log_tree_prior, ranks_after_move, ranks_of
 from jaxbeb.dating.mcmc.scalar_moves import ScalarMove
 from jaxbeb.dating.mcmc.state import Model, Sites, State
 from jaxbeb.dating.mcmc.steps import chosen, neighbours, put, uniforms, until_done, when
-from jaxbeb.dating.model.substitution import Process, process
 from jaxbeb.dating.mcmc.tree_moves import TREE_MOVES
-from jaxbeb.dating.evidence.reference_distribution import Clades, Working, log_working_scalars, log_working_tree, renewed_clades, tip_clades
-from jaxbeb.runtime.loops import at, repeat, write
+from jaxbeb.dating.model.clocks import STRICT, log_rates_prior, sigma_of
 from jaxbeb.dating.model.demography import Demography
+from jaxbeb.dating.model.log_prior import (
+    Ranks,
+    demography_of,
+    log_scalars_prior,
+    log_tree_prior,
+    ranks_after_move,
+    ranks_of,
+)
+from jaxbeb.dating.model.substitution import Process, process
+from jaxbeb.runtime.loops import at, repeat, write
 
 RECORDS = 32  # in one call
 _SITE_EFFICIENCY = 0.7  # repeated changes at a site hide some; any value gives the right answer

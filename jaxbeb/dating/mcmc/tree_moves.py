@@ -10,9 +10,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxbeb.dating.model.clocks import pinned_share
 from jaxbeb.dating.mcmc.state import RATE, State
 from jaxbeb.dating.mcmc.steps import chosen, durations_of, log_logistic, logit, put, until_done
+from jaxbeb.dating.model.clocks import pinned_share
 from jaxbeb.runtime.loops import at, take
 
 # A leap goes a random distance in time, a regraft comes down again to its own height, and a slide stays on its branch.

@@ -10,10 +10,10 @@ from jax import lax
 
 from jaxbeb.dating.mcmc.state import ANCESTRAL, FREQUENCIES, GROWTH, INVARIANT, LATER_SIZES, POP_SIZE, T50, Model, State
 from jaxbeb.dating.mcmc.steps import put
+from jaxbeb.dating.model.demography import Demography, log_coalescent
+from jaxbeb.dating.model.parameters import COALESCENTS
 from jaxbeb.dating.model.substitution import frequencies_of
 from jaxbeb.runtime.loops import at
-from jaxbeb.dating.model.parameters import COALESCENTS
-from jaxbeb.dating.model.demography import Demography, log_coalescent
 
 
 class Ranks(NamedTuple):

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from jaxbeb.dating.settings import Substitution
 from jaxbeb.core.arrays import Floats
 from jaxbeb.dating.alignment import DatedAlignment
 from jaxbeb.dating.mcmc.state import FREQUENCIES, INVARIANT, LATER_SIZES, POP_SIZE, SCALARS, Model, Sites
-from jaxbeb.dating.model.substitution import gamma_table
 from jaxbeb.dating.model.parameters import CLOCKS, COALESCENTS, PROPORTIONS, SPREADS, DatedModel
 from jaxbeb.dating.model.priors import Prior, Terms
+from jaxbeb.dating.model.substitution import gamma_table
+from jaxbeb.dating.settings import Substitution
 
 # Rounding errors in single precision grow as sites x sqrt(tips). Up to here they stay below about 0.01 in log L.
 _SINGLE_PRECISION_UP_TO = 2e5

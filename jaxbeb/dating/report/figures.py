@@ -1,22 +1,23 @@
 """The figures of analyses of dated trees."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from jaxbeb.core.tree import Tree
-from jaxbeb.selection.report import wording
-from jaxbeb.output.drawing import BLUE, GREY, INK, LABEL_COLOURS, PALE, PALE_BLUE, Figure, Panel, legend
 from jaxbeb.dating.report.text import ESTIMATOR_NAMES
-from jaxbeb.selection.report.figures import WIDTH, tree_rows
-from jaxbeb.dating.results import DatedSimulationResults, EvidenceResults, EvidenceStudyResults, ModelEvidence, SummaryTree
+from jaxbeb.dating.results import EvidenceResults, ModelEvidence, SummaryTree
+from jaxbeb.dating.simulate.results import DatedSimulationResults
+from jaxbeb.dating.study.results import EvidenceStudyResults
+from jaxbeb.output.drawing import BLUE, GREY, INK, LABEL_COLOURS, PALE, PALE_BLUE, WIDTH, Figure, Panel, legend
+from jaxbeb.output.overview import NamedFigures
+from jaxbeb.output.text import short
+from jaxbeb.output.tree_drawing import tree_rows
 
 _COLOURS = (*LABEL_COLOURS[2:0:-1], *LABEL_COLOURS[3:], GREY)
 _MOST_DRAWN = 12  # models with figures of their own
 _TRACE_TITLES = {"log_likelihood": "log-likelihood", "root_height": "Root height", "clock_rate": "Clock rate"}
-
-Named = Iterator[tuple[str, Figure]]
 
 
 def _colour(index: int) -> str:
@@ -58,7 +59,7 @@ def _side_by_side(results: EvidenceResults) -> Figure:
             panel.points(x, y, _colour(run))
         panel.axes(x_ticks=4, with_y=False)
         for row, name in enumerate(names if index % 3 == 0 else ()):
-            figure.text(182, panel.at(0, -row)[1] + 3.5, wording.short(name, 32), "end", 10)
+            figure.text(182, panel.at(0, -row)[1] + 3.5, short(name, 32), "end", 10)
     _runs_legend(figure, gaps.shape[1])
     return figure
 
@@ -105,7 +106,7 @@ def dated_tree(title: str, summary: SummaryTree, names: Sequence[str], latest: f
     # The names carry each node's number through the reordering.
     tree = Tree.from_parents(summary.parents, [str(node) for node in range(len(summary.parents))], summary.heights)
     nodes, (y, row, named) = np.array(tree.names, int), tree_rows(tree)
-    labels = {tip: wording.short(names[nodes[tip]], 45) for tip in tree.tips} if named else {}
+    labels = {tip: short(names[nodes[tip]], 45) for tip in tree.tips} if named else {}
     now, figure = latest or 0.0, Figure(title, WIDTH, y.max() + 56)
     box = 24, 20, WIDTH - 54 - 6.8 * max(map(len, labels.values()), default=0), y.max() - 8
     panel = Panel(figure, box, (now - max(summary.hpd_upper.max(), summary.heights.max()), now), (0, 1))
@@ -127,7 +128,7 @@ def dated_tree(title: str, summary: SummaryTree, names: Sequence[str], latest: f
     return figure
 
 
-def evidence_figures(results: EvidenceResults) -> Named:
+def evidence_figures(results: EvidenceResults) -> NamedFigures:
     if any(one.log_marginal_likelihood.estimate is not None for one in results.evidence.values()):
         yield "estimators", _side_by_side(results)
     for rank, name in enumerate(results.ranked()[:_MOST_DRAWN]):
@@ -142,18 +143,18 @@ def evidence_figures(results: EvidenceResults) -> Named:
             yield f"path {name}", _path(name, model)
 
 
-def simulation_figures(results: DatedSimulationResults) -> Named:
+def simulation_figures(results: DatedSimulationResults) -> NamedFigures:
     yield "tree", dated_tree("The true tree", results.tree, list(results.dates), max(results.dates.values()))
 
 
-def study_figures(results: EvidenceStudyResults) -> Named:
+def study_figures(results: EvidenceStudyResults) -> NamedFigures:
     scenarios = list(dict.fromkeys(one.scenario for one in results.curves))
     used = list(dict.fromkeys(one.estimator for one in results.curves))
     figure = Figure(f"ROC curves for detecting {results.models[1]}", WIDTH, 30 + 290 * -(-len(scenarios) // 2))
     for index, scenario in enumerate(scenarios):
         box = 70 + 430 * (index % 2), 50 + 290 * (index // 2), 330, 220
         panel = Panel(figure, box, (-0.02, 1.02), (-0.02, 1.02))
-        figure.text(box[0], box[1] - 8, wording.short(scenario), size=12)
+        figure.text(box[0], box[1] - 8, short(scenario), size=12)
         figure.lines([panel.at([0, 1], [0, 1])], GREY, 0.8, dashed=True)
         for one in (one for one in results.curves if one.scenario == scenario):
             place = used.index(one.estimator)  # nudged apart, since curves often coincide

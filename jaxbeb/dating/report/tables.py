@@ -2,8 +2,10 @@
 
 from dataclasses import astuple, fields
 
-from jaxbeb.output.overview import Table
-from jaxbeb.dating.results import BayesFactor, DatedSimulationResults, EvidenceResults, EvidenceStudyResults, Summary
+from jaxbeb.dating.results import BayesFactor, EvidenceResults, Summary
+from jaxbeb.dating.simulate.results import DatedSimulationResults
+from jaxbeb.dating.study.results import EvidenceStudyResults
+from jaxbeb.output.tables import Table
 
 
 def models(results: EvidenceResults) -> Table:

@@ -2,9 +2,11 @@
 
 import math
 
-from jaxbeb.selection.report import wording
+from jaxbeb.dating.results import EvidenceResults, Measured, Summary
+from jaxbeb.dating.simulate.results import DatedSimulationResults
+from jaxbeb.dating.study.results import EvidenceStudyResults
 from jaxbeb.output.overview import Overview, Section
-from jaxbeb.dating.results import DatedSimulationResults, EvidenceResults, EvidenceStudyResults, Measured, Summary
+from jaxbeb.output.text import short
 
 ESTIMATOR_NAMES = {"hme": "HME", "shme": "sHME", "aicm": "AICM", "ps": "PS", "ss": "SS", "gss": "GSS"}
 _STRENGTHS = (5, "very strong"), (3, "strong"), (1, "positive")  # Kass and Raftery (1995)
@@ -95,11 +97,11 @@ def evidence_overview(results: EvidenceResults) -> Overview:
             ),
             Section("Priors", [("Parameter", "Prior", "Models"), *prior_rows], 3),
         ],
+        details=_details(results),
     )
 
 
-def evidence_details(results: EvidenceResults) -> list[Section]:
-    """For the report alone."""
+def _details(results: EvidenceResults) -> list[Section]:
     used = list(next(iter(results.evidence.values())).estimators)
     by_run = [
         (name, str(run + 1), *(_with_error(results.evidence[name].estimators[key].runs[run]) for key in used))
@@ -162,7 +164,7 @@ def study_overview(results: EvidenceStudyResults) -> Overview:
         f"{count} replicates of each scenario, with seed {results.settings['seed']}. A replicate is correct if the "
         "true model has the higher estimate, or the lower AICM.",
         [
-            Section(title, [("Scenario", *used), *((wording.short(name), *cells) for name, cells in rows.items())], 1)
+            Section(title, [("Scenario", *used), *((short(name), *cells) for name, cells in rows.items())], 1)
             for title, rows in titles.items()
         ],
     )

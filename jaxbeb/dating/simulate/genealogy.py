@@ -9,11 +9,11 @@ import numpy as np
 from scipy.linalg import expm
 from scipy.special import gammaincinv, ndtri
 
-from jaxbeb.dating.simulate.settings import DatedSimulation
 from jaxbeb.core.arrays import Floats, Integers
-from jaxbeb.errors import InputError
-from jaxbeb.dating.model.parameters import DEMOGRAPHIC, GTR_RATES
 from jaxbeb.dating.model.demography import Demography, curve
+from jaxbeb.dating.model.parameters import DEMOGRAPHIC, GTR_RATES
+from jaxbeb.dating.simulate.settings import DatedSimulation
+from jaxbeb.errors import InputError
 
 _HALVINGS = 64
 

@@ -4,12 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from jaxbeb.output.folder import Progress, open_folder, save, silent, versions
-from jaxbeb.dating.simulate.settings import SimulateDatedRequest
+from jaxbeb.core.progress import Progress, silent
 from jaxbeb.core.tree import Tree
 from jaxbeb.dating.model.parameters import NUCLEOTIDES
-from jaxbeb.dating.results import DatedSimulationResults, SummaryTree
-from jaxbeb.output.storage import OutputFolder
+from jaxbeb.dating.report.reports import SIMULATION_REPORT
+from jaxbeb.dating.results import SummaryTree
+from jaxbeb.dating.simulate.results import DatedSimulationResults
+from jaxbeb.dating.simulate.settings import SimulateDatedRequest
+from jaxbeb.output.analysis import Analysis
+from jaxbeb.output.folder import OutputFolder, open_folder, save
+from jaxbeb.runtime.engine import versions
 from jaxbeb.runtime.memory import require_memory
 
 _FILES = "simulated.fasta", "simulated_dates.tsv", "simulated.nwk"
@@ -53,3 +57,6 @@ def run_dated_simulation(request: SimulateDatedRequest, progress: Progress = sil
     )
     save(results, folder, request.json_only, zip(_FILES, texts, strict=True))
     return results
+
+
+SIMULATE_DATED = Analysis(SimulateDatedRequest, check_dated_simulation, run_dated_simulation, SIMULATION_REPORT)

@@ -1,17 +1,14 @@
-"""The settings of a simulation on a dated genealogy, and of a study of such simulations."""
+"""The settings of a simulation on a dated genealogy."""
 
-from functools import partial
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from jaxbeb.core.settings import DeviceRequest, Request, Seed, Settings, did_you_mean
-from jaxbeb.dating.settings import EvidenceSettings, Positive, Substitution, SubstitutionOrText, asks_for_gpu
-from jaxbeb.selection.simulate.settings import Replicates
 from jaxbeb.core.limits import MAX_CODONS, MAX_DATED_TIPS
+from jaxbeb.core.settings import Request, Seed, Settings, did_you_mean
 from jaxbeb.dating.model.parameters import DEMOGRAPHIC, PROPORTIONS, Clock, Coalescent
+from jaxbeb.dating.settings import Positive, Substitution, SubstitutionOrText
 
-MAX_STUDY = 99_999
 Date = Annotated[float, Field(ge=-1e12, le=1e12)]
 Value = Annotated[float, Field(ge=1e-30, le=1e30)]
 
@@ -63,45 +60,3 @@ class DatedSimulation(Settings):
 
 class SimulateDatedRequest(DatedSimulation, Request):
     seed: Seed = 1
-
-
-class EvidenceStudyRequest(DeviceRequest):
-    scenarios: Annotated[dict[str, dict[str, Any] | None], Field(min_length=1, max_length=100)]
-    simulate: dict[str, Any] = Field(default_factory=dict)  # what the scenarios share
-    evidence: EvidenceSettings = Field(default_factory=EvidenceSettings)
-    replicates: Replicates = 100
-    seed: Seed = 1
-
-    @model_validator(mode="before")
-    @classmethod
-    def _a_gpu_takes_batches(cls, given: Any) -> Any:
-        if asks_for_gpu(given) and isinstance(evidence := given.get("evidence") or {}, dict | EvidenceSettings):
-            return given | {"evidence": dict(evidence) | {"batched": True}}
-        return given
-
-    @model_validator(mode="after")
-    def _each_scenario_has_a_true_model(self) -> Self:
-        if len(self.evidence.named_models()) != 2:
-            raise ValueError("evidence: a study compares exactly two models")
-        if self.replicates * len(self.scenarios) > MAX_STUDY:
-            raise ValueError(f"replicates x scenarios is past the limit of {MAX_STUDY:,}")
-        for name, design in self.designs().items():
-            if len(self.true_models(design)) != 1:
-                raise ValueError(
-                    f"scenarios.{name:.60}: exactly one of the two models must have its clock and coalescent"
-                )
-        return self
-
-    def designs(self) -> dict[str, DatedSimulation]:
-        """A scenario's parameters add to the shared ones; its other settings replace theirs."""
-        found = {}
-        for name, changes in self.scenarios.items():
-            settings = self.simulate | (changes or {})
-            if isinstance(shared := self.simulate.get("parameters"), dict) and isinstance(settings["parameters"], dict):
-                settings["parameters"] = shared | settings["parameters"]
-            found[name] = DatedSimulation.checked(settings, partial("scenarios.{:.60}: ".format, name))
-        return found
-
-    def true_models(self, design: DatedSimulation) -> list[str]:
-        models = self.evidence.named_models()
-        return [name for name, one in models.items() if one.kind == (design.clock, design.coalescent, True)]

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from jaxbeb.core.arrays import Floats
-from jaxbeb.dating.results import Classification, EvidenceReplicate, Measured, RocCurve
+from jaxbeb.dating.results import Measured
+from jaxbeb.dating.study.results import Classification, EvidenceReplicate, RocCurve
 
 
 def _support(replicates: Sequence[EvidenceReplicate], scenario: str, estimator: str) -> Floats:

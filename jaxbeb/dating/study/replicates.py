@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from jaxbeb.dating.simulate.settings import EvidenceStudyRequest
 from jaxbeb.dating.alignment import compressed
 from jaxbeb.dating.evidence.estimation import estimate_evidence
+from jaxbeb.dating.evidence.summaries import estimates_of
+from jaxbeb.dating.results import Measured
 from jaxbeb.dating.simulate.genealogy import simulate_dated
-from jaxbeb.dating.evidence.summaries import estimators
-from jaxbeb.dating.results import EvidenceReplicate, Measured
+from jaxbeb.dating.study.results import EvidenceReplicate
+from jaxbeb.dating.study.settings import EvidenceStudyRequest
 
 
 def run_replicate(request: EvidenceStudyRequest, number: int) -> EvidenceReplicate:
@@ -18,7 +19,7 @@ def run_replicate(request: EvidenceStudyRequest, number: int) -> EvidenceReplica
     findings = estimate_evidence(alignment, request.evidence, (request.seed, number))
     estimates = {
         name: {
-            key: Measured(own.estimate, own.se) for key, own in estimators(found, request.evidence.estimators).items()
+            key: Measured(own.estimate, own.se) for key, own in estimates_of(found, request.evidence.estimators).items()
         }
         for name, found in findings.items()
     }

@@ -5,18 +5,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxbeb.core.progress import Progress, silent
 from jaxbeb.dating.inputs import evidence_bytes
-from jaxbeb.dating.run import model_identity
-from jaxbeb.output.folder import Progress, begin_resumable, engine, open_resumable_folder, save, silent, versions
 from jaxbeb.dating.prior_checks import require_representable
-from jaxbeb.runner.replicates import gather_replicates
-from jaxbeb.dating.simulate.settings import EvidenceStudyRequest
-from jaxbeb.output.checkpoints import Checkpoints
-from jaxbeb.dating.results import EvidenceReplicate, EvidenceStudyResults
-from jaxbeb.output.storage import OutputFolder
-from jaxbeb.runtime.memory import require_memory
-from jaxbeb.runner.pool import Workers
+from jaxbeb.dating.report.reports import STUDY_REPORT
+from jaxbeb.dating.run import model_identity
 from jaxbeb.dating.study.classification import classifications, roc_curves
+from jaxbeb.dating.study.results import EvidenceReplicate, EvidenceStudyResults
+from jaxbeb.dating.study.settings import EvidenceStudyRequest
+from jaxbeb.output.analysis import Analysis
+from jaxbeb.output.checkpoints import Checkpoints
+from jaxbeb.output.folder import OutputFolder, begin_resumable, open_resumable_folder, save
+from jaxbeb.runner.pool import Workers
+from jaxbeb.runner.replicates import gather_replicates
+from jaxbeb.runtime.engine import engine, versions
+from jaxbeb.runtime.memory import require_memory
 
 
 class _Checked(NamedTuple):
@@ -83,3 +86,6 @@ def run_evidence_study(request: EvidenceStudyRequest, progress: Progress = silen
     )
     save(results, folder, request.json_only)
     return results
+
+
+EVIDENCE_STUDY = Analysis(EvidenceStudyRequest, check_evidence_study, run_evidence_study, STUDY_REPORT, resumes=True)

@@ -6,17 +6,18 @@ the test that adds such a class passes with no selection at all.
 
 from typing import NamedTuple
 
-from jaxbeb.selection.fit.analysis import Findings, Progress, analyse
-from jaxbeb.selection.fit.fitting import Fitter
-from jaxbeb.selection.likelihood.gene import Gene
-from jaxbeb.selection.fit.optimum import Lift, no_lift
-from jaxbeb.selection.settings import FitRequest
-from jaxbeb.selection.models.choice import Selection
+from jaxbeb.core.progress import Progress
 from jaxbeb.errors import InputError
+from jaxbeb.selection.fit.analysis import Findings, analyse
+from jaxbeb.selection.fit.fitting import Fitter
+from jaxbeb.selection.fit.optimum import WarmStart, no_warm_start
 from jaxbeb.selection.fit.ratio_tests import p_value
+from jaxbeb.selection.likelihood.gene import Gene
+from jaxbeb.selection.models.choice import Selection
 from jaxbeb.selection.models.model import CodonModel
 from jaxbeb.selection.models.parameters import LENGTH_SCALE
 from jaxbeb.selection.results import SIGNIFICANCE
+from jaxbeb.selection.settings import FitRequest
 
 # Lengths per nucleotide need a factor of about 3. Those of a mixture can be twice M0's, so less than 1 is allowed more.
 _PLAUSIBLE_FACTORS = (1 / 3, 2.0)
@@ -47,7 +48,7 @@ def length_scale(gene: Gene, base: CodonModel) -> LengthScale:
 
 
 def analyse_at_fixed_lengths(
-    gene: Gene, selection: Selection, request: FitRequest, progress: Progress, lift: Lift
+    gene: Gene, selection: Selection, request: FitRequest, progress: Progress, warm_start: WarmStart
 ) -> Findings:
     """`analyse`, but refusing lengths that are in another unit, or that a test of selection passes by."""
     place = request.tree or request.alignment
@@ -59,13 +60,13 @@ def analyse_at_fixed_lengths(
     # M0 alone claims nothing about selection, and is how people find the likelihood of given lengths.
     if scale.is_another_unit and [model.name for model in selection.models] != ["M0"]:
         raise InputError(f"{place}: the {misfit}", _REMEDY)
-    found = analyse(gene, selection, request, progress, lift)
+    found = analyse(gene, selection, request, progress, warm_start)
     if scale.is_another_unit:
         found.notices.append(f"The {misfit} {_REMEDY}")
     passed = {key: p for key, p in _p_values_of_selection(found).items() if p < SIGNIFICANCE}
     if passed and scale.p_value < SIGNIFICANCE:
         scaled_request = request.model_copy(update={"branch_lengths": "proportional", "se": "none"})
-        scaled = _p_values_of_selection(analyse(gene, selection, scaled_request, progress, no_lift))
+        scaled = _p_values_of_selection(analyse(gene, selection, scaled_request, progress, no_warm_start))
         if lost := [test for test in passed if scaled.get(test, 0.0) >= SIGNIFICANCE]:
             raise InputError(
                 f"{place}: {lost[0]} passes only because the fixed branch lengths do not suit this gene, which needs "

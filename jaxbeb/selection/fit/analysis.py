@@ -1,6 +1,6 @@
 """Fit the selected models to one gene, and describe the fits and their tests."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from importlib import import_module
 from itertools import count
@@ -8,24 +8,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxbeb.selection.likelihood import beta
-from jaxbeb.selection.sites import grid
+from jaxbeb.core.alignment import UNKNOWN_CELL
+from jaxbeb.core.progress import Progress
+from jaxbeb.errors import InputError
+from jaxbeb.runtime.threads import in_background, map_overlapping
 from jaxbeb.selection.fit.description import describe, ratio_tests_of
 from jaxbeb.selection.fit.each_branch import fit_each_branch
 from jaxbeb.selection.fit.fitting import Fitter
+from jaxbeb.selection.fit.optimum import Optimum, WarmStart, no_warm_start
+from jaxbeb.selection.likelihood import beta
 from jaxbeb.selection.likelihood.gene import Gene
-from jaxbeb.selection.fit.optimum import Lift, Optimum, no_lift
 from jaxbeb.selection.likelihood.substitution import rate_parts
 from jaxbeb.selection.likelihood.underflow import contradictions
-from jaxbeb.selection.settings import FitRequest
 from jaxbeb.selection.models.choice import Selection
-from jaxbeb.core.alignment import UNKNOWN_CELL
-from jaxbeb.errors import InputError
 from jaxbeb.selection.models.model import CodonModel
 from jaxbeb.selection.results import BranchTests, ModelFit, RatioTest
-from jaxbeb.runtime.threads import concurrently, in_background
-
-Progress = Callable[[str, float], None]  # what is being done, and the share of the work that is finished
+from jaxbeb.selection.settings import FitRequest
+from jaxbeb.selection.sites import grid
 
 _SHORTEST_LENGTH = 1e-90  # on a shorter branch, the probability of three changes is below the smallest double
 
@@ -37,9 +36,11 @@ class Findings(NamedTuple):
     notices: list[str]
 
 
-def analyse(gene: Gene, selection: Selection, request: FitRequest, progress: Progress, lift: Lift) -> Findings:
+def analyse(
+    gene: Gene, selection: Selection, request: FitRequest, progress: Progress, warm_start: WarmStart
+) -> Findings:
     models = [model for model in selection.models if not (request.each_branch and model.needs_labels)]
-    fitter = start_fitter(gene, selection, request, lift)
+    fitter = start_fitter(gene, selection, request, warm_start)
     stages, total = count(), 2 * len(models) + request.each_branch * (gene.tree.n_branches + 1)
 
     def announce(stage: str) -> None:
@@ -53,7 +54,7 @@ def analyse(gene: Gene, selection: Selection, request: FitRequest, progress: Pro
         return describe(fitter.forked(fitter.labels), optimum, request)
 
     overlaps = fitter.unlabelled.kernels[0].has_room_to_spare
-    fits, summaries = {}, concurrently(summarise, optima.values()) if overlaps else map(summarise, optima.values())
+    fits, summaries = {}, map_overlapping(summarise, optima.values()) if overlaps else map(summarise, optima.values())
     for name in optima:
         announce(f"Summarising {name}")
         fits[name] = next(summaries)
@@ -69,11 +70,13 @@ def analyse(gene: Gene, selection: Selection, request: FitRequest, progress: Pro
     return Findings(fits, tests, each_branch, list(dict.fromkeys(notices)))
 
 
-def start_fitter(gene: Gene, selection: Selection, request: FitRequest, lift: Lift = no_lift) -> Fitter:
+def start_fitter(
+    gene: Gene, selection: Selection, request: FitRequest, warm_start: WarmStart = no_warm_start
+) -> Fitter:
     """With M0 fitted, while the programs that will be needed later compile."""
     for model in selection.models:
         gene.require_parameters(model)
-    fitter = Fitter(gene, request.branch_lengths, selection.base, lift)
+    fitter = Fitter(gene, request.branch_lengths, selection.base, warm_start)
     fitter.unlabelled.kernels[0].prepare(orders=1)
     _prepare_the_rest(fitter, selection.models, request.se)
     require_possible(fitter.one_ratio(), request)

@@ -13,18 +13,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxbeb.selection.likelihood import memory
-from jaxbeb.selection.fit.curvature import guess_curvature
-from jaxbeb.selection.likelihood.differentiable import pattern_log_likelihoods
-from jaxbeb.selection.likelihood.objective import Estimate, Objective
-from jaxbeb.selection.fit.optimum import Lift
 from jaxbeb.core.arrays import Floats, padded
-from jaxbeb.selection.likelihood.plan import bucket
 from jaxbeb.optimize.batched_ascent import batched_ascent
-from jaxbeb.selection.models.model import CodonModel
-from jaxbeb.selection.models.parameters import LENGTH_SCALE, ParameterSpace
 from jaxbeb.runtime.devices import device_bytes
 from jaxbeb.runtime.lockstep import Ask, in_lockstep
+from jaxbeb.selection.fit.curvature import guess_curvature
+from jaxbeb.selection.fit.optimum import WarmStart
+from jaxbeb.selection.likelihood import memory
+from jaxbeb.selection.likelihood.differentiable import pattern_log_likelihoods
+from jaxbeb.selection.likelihood.objective import Estimate, Objective
+from jaxbeb.selection.likelihood.plan import bucket
+from jaxbeb.selection.models.model import CodonModel
+from jaxbeb.selection.models.parameters import LENGTH_SCALE, ParameterSpace
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -45,9 +45,9 @@ class Batch:
         self._size = size
         self._ascents: dict[object, Any] = {}
 
-    def map(self, fit: Callable[[Item, Lift], Result], items: Sequence[Item]) -> list[Result]:
-        """`fit` is to give its `Lift` to a `Fitter`."""
-        return in_lockstep(lambda item, ask: fit(item, partial(_lift, ask, {})), items, self._serve)
+    def map(self, fit: Callable[[Item, WarmStart], Result], items: Sequence[Item]) -> list[Result]:
+        """`fit` is to give its `WarmStart` to a `Fitter`."""
+        return in_lockstep(lambda item, ask: fit(item, partial(_warm_start, ask, {})), items, self._serve)
 
     def _serve(self, climbs: list[_Climb]) -> list[Floats]:
         groups, summits = defaultdict(list), dict[int, Floats]()
@@ -77,7 +77,9 @@ class Batch:
         return [summit[: len(climb.start)] for summit, climb in zip(summits, climbs, strict=False)]
 
 
-def _lift(ask: Ask, stages: dict[str, int], objective: Objective, start: Estimate, searched: Floats | None) -> Estimate:
+def _warm_start(
+    ask: Ask, stages: dict[str, int], objective: Objective, start: Estimate, searched: Floats | None
+) -> Estimate:
     """`stages` numbers one gene's models as they come; every gene fits them in the same order."""
     if objective.model.label_per_branch or not len(objective.upper):  # the first would compile anew for every tree
         return start

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from jaxbeb.selection.likelihood.objective import Objective
-from jaxbeb.selection.likelihood.substitution import frequency_scores, information_per_change
 from jaxbeb.core.arrays import Floats
 from jaxbeb.optimize.ascent import Curvature
 from jaxbeb.optimize.jets import value_of
+from jaxbeb.selection.likelihood.objective import Objective
+from jaxbeb.selection.likelihood.substitution import frequency_scores, information_per_change
 
 
 def _length_information(objective: Objective, point: Floats) -> Floats:

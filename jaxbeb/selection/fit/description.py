@@ -6,18 +6,18 @@ from functools import partial
 
 import numpy as np
 
-from jaxbeb.selection.sites import empirical_bayes
-from jaxbeb.selection.sites.beb_range import beb_posteriors
-from jaxbeb.selection.likelihood.beta import median_classes
+from jaxbeb.selection.checks import robustness
+from jaxbeb.selection.fit import ratio_tests
 from jaxbeb.selection.fit.fitting import Fitter, contains
 from jaxbeb.selection.fit.intervals import omega_intervals
 from jaxbeb.selection.fit.optimum import SAME_FIT, Optimum
 from jaxbeb.selection.fit.standard_errors import parameter_estimates
-from jaxbeb.selection.settings import FitRequest
-from jaxbeb.selection.fit import ratio_tests
-from jaxbeb.selection.checks import robustness
+from jaxbeb.selection.likelihood.beta import median_classes
 from jaxbeb.selection.models.parameters import LONGEST_BRANCH
 from jaxbeb.selection.results import MOSTLY_MISSING, SIGNIFICANCE, ModelFit, RatioTest, SiteClass, SitePosteriors
+from jaxbeb.selection.settings import FitRequest
+from jaxbeb.selection.sites import empirical_bayes
+from jaxbeb.selection.sites.beb_range import beb_posteriors
 
 
 def describe(fitter: Fitter, optimum: Optimum, request: FitRequest, in_full: bool = True) -> ModelFit:

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from jaxbeb.runtime.threads import map_on_cores
 from jaxbeb.selection.fit.description import describe, ratio_tests_of
 from jaxbeb.selection.fit.fitting import Fits, Fitter
-from jaxbeb.selection.settings import FitRequest
 from jaxbeb.selection.fit.ratio_tests import holm
 from jaxbeb.selection.models.model import CodonModel
 from jaxbeb.selection.results import SIGNIFICANCE, BranchTests
-from jaxbeb.runtime.threads import side_by_side
+from jaxbeb.selection.settings import FitRequest
 
 
 def fit_each_branch(
@@ -36,7 +36,7 @@ def fit_each_branch(
         finished()
         return BranchTests(branch + 1, fits, tuple(tests)), notices
 
-    results, notices = zip(*side_by_side(on_branch, range(count)), strict=True)
+    results, notices = zip(*map_on_cores(on_branch, range(count)), strict=True)
     families = defaultdict(list)
     for test in (test for result in results for test in result.tests):
         families[test.null, test.alternative].append(test.p_value)

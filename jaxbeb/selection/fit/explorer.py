@@ -6,13 +6,13 @@ from typing import Self
 
 import numpy as np
 
+from jaxbeb.optimize.profile import DEVIATIONS, ROUGHLY
+from jaxbeb.selection.fit.optimum import TOLERANCE, Optimum, WarmStart, refine
+from jaxbeb.selection.fit.search import Candidate, Search
 from jaxbeb.selection.fit.starting_lengths import rescaled, root_parts_labels, root_placements
+from jaxbeb.selection.fit.surrogate import Centre, SurrogateTable
 from jaxbeb.selection.likelihood.mixture import MixtureLikelihood
 from jaxbeb.selection.likelihood.objective import Estimate, Objective
-from jaxbeb.selection.fit.optimum import TOLERANCE, Lift, Optimum, polish
-from jaxbeb.selection.fit.search import Candidate, Search
-from jaxbeb.selection.fit.surrogate import Centre, Surface
-from jaxbeb.optimize.profile import DEVIATIONS, ROUGHLY
 from jaxbeb.selection.models.catalog import catalog
 from jaxbeb.selection.models.model import CodonModel
 from jaxbeb.selection.models.parameters import Values
@@ -29,11 +29,11 @@ _LARGEST_MEAN = 3.0
 class Explorer:
     """Keeps one gene's surfaces, first measured at the one-ratio fit and then at better ones."""
 
-    def __init__(self, one_ratio: Optimum, free_lengths: bool, lift: Lift) -> None:
-        mixture, self._free_lengths, self._lift = one_ratio.mixture, free_lengths, lift
+    def __init__(self, one_ratio: Optimum, free_lengths: bool, warm_start: WarmStart) -> None:
+        mixture, self._free_lengths, self._warm_start = one_ratio.mixture, free_lengths, warm_start
         self._unlabelled = one_ratio.objective.likelihood
         self._first_centre = Centre(mixture.rates, mixture.lengths, np.minimum(mixture.mean_omegas, _LARGEST_MEAN))
-        self._surfaces = {self._unlabelled: [Surface(self._unlabelled, self._first_centre)]}
+        self._surfaces = {self._unlabelled: [SurrogateTable(self._unlabelled, self._first_centre)]}
         self._searched: dict[CodonModel, Values] = {}
         self._summits: dict[CodonModel, list[Values]] = {}  # those of each fitted model that an interval could reach
 
@@ -58,7 +58,9 @@ class Explorer:
         rivals = [other for other in others[: MAX_RIVALS * roughness] if other.lnL > height - margin]
         # M0's tree is too far from any mixture's to show a class that gains only a little.
         if surfaces[0].centre is self._first_centre or abs(best.lnL - first.lnL) > MISFIT * roughness:
-            surface = Surface(likelihood, Centre(best.mixture.rates, best.mixture.lengths, best.mixture.mean_omegas))
+            surface = SurrogateTable(
+                likelihood, Centre(best.mixture.rates, best.mixture.lengths, best.mixture.mean_omegas)
+            )
             rivals += self._search(surface, model).rivals(best.estimate.values, known, margin)[:MAX_RIVALS]
             if len(surfaces) == 1 and best.mixture.mean_omegas.max() < _LARGEST_MEAN:
                 self._surfaces[likelihood] = [surface]
@@ -90,13 +92,13 @@ class Explorer:
         fits = (self._polished(held, candidate, end, floor, ROUGHLY) for held, candidate in trials)
         return next((fit for fit in fits if fit.lnL > floor + 0.02), None)
 
-    def _surfaces_of(self, likelihood: MixtureLikelihood) -> list[Surface]:
+    def _surfaces_of(self, likelihood: MixtureLikelihood) -> list[SurrogateTable]:
         if likelihood not in self._surfaces:
             shared = self._surfaces[self._unlabelled][0]
             rates, lengths, mean = shared.centre
             means = mean.repeat(likelihood.labels.max() + 1)
             self._surfaces[likelihood] = [
-                Surface(likelihood, Centre(rates, placed, means), shared.unlabelled)
+                SurrogateTable(likelihood, Centre(rates, placed, means), shared.unlabelled)
                 for placed in (root_placements(likelihood, lengths) if self._free_lengths else [lengths])
             ]
         return self._surfaces[likelihood]
@@ -115,7 +117,7 @@ class Explorer:
                 known.append(nested.embed(self._searched[null]))
         return [{**model.central_values, **values} for values in known]
 
-    def _search(self, surface: Surface, model: CodonModel) -> Search:
+    def _search(self, surface: SurrogateTable, model: CodonModel) -> Search:
         return Search(surface, model, self._free_lengths)
 
     def _polished(
@@ -130,12 +132,12 @@ class Explorer:
         likelihood, lengths, base = objective.likelihood, candidate.lengths, guide.estimate
         if not root_parts_labels(likelihood):
             lengths = rescaled(base.lengths, likelihood.labels, like=lengths)
-        return polish(
+        return refine(
             objective,
             Estimate({**base.values, **candidate.values}, lengths),
             candidate.information,
             to_beat,
             tolerance,
-            lift=self._lift,
+            warm_start=self._warm_start,
             guide=guide,
         )

@@ -8,17 +8,23 @@ from typing import Self
 
 import numpy as np
 
+from jaxbeb.core.arrays import Integers
+from jaxbeb.runtime.threads import map_on_cores
 from jaxbeb.selection.fit.explorer import Explorer
+from jaxbeb.selection.fit.optimum import SAME_FIT, Optimum, WarmStart, no_warm_start, refine
+from jaxbeb.selection.fit.starting_lengths import (
+    parsimony_lengths,
+    rescaled,
+    root_placements,
+    starting_lengths,
+    starts_for_a_wrong_tree,
+)
 from jaxbeb.selection.likelihood.gene import Gene
-from jaxbeb.selection.fit.starting_lengths import parsimony_lengths, rescaled, root_placements, starting_lengths, starts_for_a_wrong_tree
 from jaxbeb.selection.likelihood.mixture import MixtureLikelihood
 from jaxbeb.selection.likelihood.objective import Estimate, Objective
-from jaxbeb.selection.fit.optimum import SAME_FIT, Lift, Optimum, no_lift, polish
-from jaxbeb.core.arrays import Integers
 from jaxbeb.selection.models.catalog import M0
 from jaxbeb.selection.models.model import CodonModel, Nested
 from jaxbeb.selection.models.parameters import LENGTH_SCALE, LONGEST_BRANCH, Positive
-from jaxbeb.runtime.threads import side_by_side
 
 RESTARTS = 6  # of a model with an omega for each branch
 
@@ -29,10 +35,10 @@ class Fitter:
     """Fits models to one gene. All build on the fit of `base`, which is M0 with any shared parameters fixed."""
 
     def __init__(
-        self, gene: Gene, branch_lengths: str = "estimate", base: CodonModel = M0, lift: Lift = no_lift
+        self, gene: Gene, branch_lengths: str = "estimate", base: CodonModel = M0, warm_start: WarmStart = no_warm_start
     ) -> None:
         self.gene, self.labels = gene, gene.tree.labels
-        self._branch_lengths, self._base, self._lift = branch_lengths, base, lift
+        self._branch_lengths, self._base, self._warm_start = branch_lengths, base, warm_start
         self.unlabelled = MixtureLikelihood(gene, np.zeros(gene.tree.n_branches, int))
         self._likelihoods = {self.unlabelled.labels.tobytes(): self.unlabelled}
         self._one_ratio: Optimum | None = None
@@ -71,16 +77,16 @@ class Fitter:
     def one_ratio(self) -> Optimum:
         if not self._one_ratio:
             objective = self.objective(self._base)
-            optima = side_by_side(partial(polish, objective, lift=self._lift), self._one_ratio_starts())
+            optima = map_on_cores(partial(refine, objective, warm_start=self._warm_start), self._one_ratio_starts())
             best = reduce(Optimum.or_better, optima)
             for lengths in starts_for_a_wrong_tree(self.gene, best.estimate.lengths) if objective.n_lengths else ():
-                best = best.or_better(polish(objective, replace(best.estimate, lengths=lengths), to_beat=best.lnL))
+                best = best.or_better(refine(objective, replace(best.estimate, lengths=lengths), to_beat=best.lnL))
             self._one_ratio = best
         return self._one_ratio
 
     def explorer(self) -> Explorer:
         if not self._explorer:
-            self._explorer = Explorer(self.one_ratio(), self._branch_lengths == "estimate", self._lift)
+            self._explorer = Explorer(self.one_ratio(), self._branch_lengths == "estimate", self._warm_start)
         return self._explorer
 
     def fit_all(
@@ -117,7 +123,7 @@ class Fitter:
             else:
                 best = self._climb(objective, base)
             if model.starts:
-                best = best.or_better(polish(objective, Estimate({**base.values, **model.starts}, base.lengths)))
+                best = best.or_better(refine(objective, Estimate({**base.values, **model.starts}, base.lengths)))
         return self._at_least_nested(best, fitted)
 
     def _at_least_nested(self, optimum: Optimum, fitted: Fits) -> Optimum:
@@ -127,7 +133,7 @@ class Fitter:
             if nested.exact and nested.name in fitted and optimum.lnL < fitted[nested.name].lnL + SAME_FIT:
                 start = embedded(objective.model, fitted[nested.name].estimate, nested)
                 if not np.array_equal(objective.coordinates(start), optimum.point):
-                    optimum = polish(objective, start).or_better(optimum)
+                    optimum = refine(objective, start).or_better(optimum)
         return optimum
 
     def _learn_from(self, alternative: Optimum, nested: Nested, null: Optimum) -> Optimum:
@@ -140,7 +146,7 @@ class Fitter:
             starts.append(Estimate(own.values, rescaled(found.lengths, objective.likelihood.labels, like=own.lengths)))
         for start in starts:
             if objective.value(objective.coordinates(start)) > null.lnL + 10 * SAME_FIT:
-                null = polish(objective, start)
+                null = refine(objective, start)
         return null
 
     def _climb(self, objective: Objective, base: Estimate) -> Optimum:
@@ -154,8 +160,8 @@ class Fitter:
                 omegas = dict(zip(names, np.exp(rng.normal(-1, 2.5, len(names))).tolist(), strict=True))
                 lengths = (base.lengths + 1 / self.gene.coverage) * np.exp(rng.normal(0, 0.5, len(base.lengths)))
                 starts.append(Estimate({**base.values, **omegas}, lengths))
-        first = polish(objective, starts[0], lift=self._lift)
-        others = side_by_side(partial(polish, objective, to_beat=first.lnL, lift=self._lift), starts[1:])
+        first = refine(objective, starts[0], warm_start=self._warm_start)
+        others = map_on_cores(partial(refine, objective, to_beat=first.lnL, warm_start=self._warm_start), starts[1:])
         return reduce(Optimum.or_better, others, first)
 
 
@@ -196,4 +202,4 @@ def contains(alternative: Optimum, nested: Nested, null: Optimum) -> bool:
 def _in_order(optimum: Optimum) -> Optimum:
     objective, estimate = optimum.objective, optimum.estimate
     values = objective.model.sorted_classes(estimate.values)
-    return optimum if values == estimate.values else polish(objective, replace(estimate, values=values))
+    return optimum if values == estimate.values else refine(objective, replace(estimate, values=values))

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxbeb.selection.fit.fitting import Fitter
-from jaxbeb.selection.fit.optimum import Optimum, evaluate, polish
 from jaxbeb.core.arrays import Floats
-from jaxbeb.optimize.ascent import Evaluation, Summit
+from jaxbeb.optimize.ascent import AscentResult, Evaluation
 from jaxbeb.optimize.profile import DEVIATIONS, ROUGHLY, interval_end
+from jaxbeb.runtime.threads import map_overlapping
+from jaxbeb.selection.fit.fitting import Fitter
+from jaxbeb.selection.fit.optimum import Optimum, evaluate, refine
 from jaxbeb.selection.results import Interval
-from jaxbeb.runtime.threads import concurrently
 
 MAX_RIDGES = 5  # followed for one end
 
@@ -25,7 +25,7 @@ class IntervalEnd(NamedTuple):
 
 def omega_intervals(fitter: Fitter, optimum: Optimum) -> dict[str, Interval]:
     names = optimum.objective.space.omegas
-    ends = list(concurrently(lambda job: _end(fitter, optimum, *job), product(names, (-1, 1))))
+    ends = list(map_overlapping(lambda job: _end(fitter, optimum, *job), product(names, (-1, 1))))
     return {
         name: Interval(lower.value, upper.value, lower.is_open, upper.is_open, lower.converged, upper.converged)
         for name, lower, upper in zip(names, ends[::2], ends[1::2], strict=True)
@@ -49,7 +49,7 @@ def _end(fitter: Fitter, optimum: Optimum, name: str, side: int) -> IntervalEnd:
     objective, model = optimum.objective, optimum.objective.model
     kind, axis = objective.space.free[name], list(objective.space.free).index(name)
     bound, floor = float(kind.upper if side > 0 else kind.lower), optimum.lnL - DEVIATIONS**2 / 2
-    start = Summit(optimum.point, optimum.lnL, True, optimum.gradient, optimum.curvature)
+    start = AscentResult(optimum.point, optimum.lnL, True, optimum.gradient, optimum.curvature)
     evaluations, regular = 0, _is_regular(optimum)
 
     def evaluator(point: Floats) -> Evaluation:
@@ -70,12 +70,12 @@ def _end(fitter: Fitter, optimum: Optimum, name: str, side: int) -> IntervalEnd:
                 objective, name, end, bound, floor, thorough=not regular or evaluations > 2
             )
         elif abs(end.point[axis] - kind.coordinate(bound)) < 0.5:
-            rival = polish(objective.holding(name, bound), optimum.estimate, None, floor, ROUGHLY, guide=optimum)
+            rival = refine(objective.holding(name, bound), optimum.estimate, None, floor, ROUGHLY, guide=optimum)
         if not rival or rival.lnL < floor:
             break
         point = objective.coordinates(rival.estimate)
         here = evaluator(point)
-        start = Summit(point, here.value, True, here.gradient, here.curvature())
+        start = AscentResult(point, here.value, True, here.gradient, here.curvature())
     else:  # the last rival shows that the interval runs further, and it was not followed
         end = replace(end, converged=False)
     value = end.estimate.values[name]

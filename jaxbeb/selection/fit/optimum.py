@@ -6,11 +6,11 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from jaxbeb.core.arrays import Floats
+from jaxbeb.optimize.ascent import Curvature, Evaluation, climb, follow
 from jaxbeb.selection.fit.curvature import guess_curvature
 from jaxbeb.selection.likelihood.mixture import Mixture
 from jaxbeb.selection.likelihood.objective import Estimate, Objective
-from jaxbeb.core.arrays import Floats
-from jaxbeb.optimize.ascent import Curvature, Evaluation, climb, follow
 
 TOLERANCE = 2e-7  # in log-likelihood
 SAME_FIT = 2e-6  # a model that gains less than this over one nested in it is reported at that one's estimates
@@ -50,11 +50,11 @@ class Optimum:
         return challenger if challenger.lnL > self.lnL + SAME_FIT else self
 
 
-# Takes a start, with any information that the search has about it, to its summit by some other means than `polish`.
-Lift = Callable[[Objective, Estimate, Floats | None], Estimate]
+# Takes a start, with any information that the search has about it, to its summit by some other means than `refine`.
+WarmStart = Callable[[Objective, Estimate, Floats | None], Estimate]
 
 
-def no_lift(objective: Objective, start: Estimate, searched: Floats | None) -> Estimate:
+def no_warm_start(objective: Objective, start: Estimate, searched: Floats | None) -> Estimate:
     return start
 
 
@@ -67,20 +67,20 @@ def evaluate(
     return Evaluation(*objective.value_and_gradient(point), curvature)
 
 
-def polish(
+def refine(
     objective: Objective,
     start: Estimate,
     searched: Floats | None = None,
     to_beat: float = -np.inf,
     tolerance: float = TOLERANCE,
-    lift: Lift = no_lift,
+    warm_start: WarmStart = no_warm_start,
     guide: Optimum | None = None,
 ) -> Optimum:
     """Climb to the nearest optimum, in all parameters.
 
     `searched` is a candidate's information, and `guide` an earlier fit of the gene whose curvature is a start.
     """
-    point = objective.coordinates(lift(objective, start, searched))
+    point = objective.coordinates(warm_start(objective, start, searched))
     ascent = climb(point, np.zeros_like(objective.upper), objective.upper, tolerance, to_beat)
     summit = follow(ascent, partial(evaluate, objective, searched=searched, guide=guide))
     return _onto_bounds(Optimum(objective, *summit))

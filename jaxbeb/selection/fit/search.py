@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxbeb.selection.likelihood.mixture import mix
-from jaxbeb.selection.fit.surrogate import SCALE_RANGE, Surface
 from jaxbeb.core.arrays import Floats
-from jaxbeb.optimize.ascent import Curvature, Evaluation, Summit, climb
+from jaxbeb.optimize.ascent import AscentResult, Curvature, Evaluation, climb
+from jaxbeb.selection.fit.surrogate import SCALE_RANGE, SurrogateTable
+from jaxbeb.selection.likelihood.mixture import mix
 from jaxbeb.selection.models.model import Beta, CodonModel
 from jaxbeb.selection.models.parameters import ParameterSpace, Values
 from jaxbeb.selection.models.priors import midpoints
@@ -49,7 +49,7 @@ def with_last_class(space: ParameterSpace, values: Values, omega: float, share: 
 class Search:
     """The coordinates are the model's, then the log of each label's scale if branch lengths are free."""
 
-    def __init__(self, surface: Surface, model: CodonModel, free_lengths: bool) -> None:
+    def __init__(self, surface: SurrogateTable, model: CodonModel, free_lengths: bool) -> None:
         self._surface, self._model, self._space, self._free_lengths = surface, model, model.space, free_lengths
         extra = np.log(SCALE_RANGE)[:, None] * np.ones(model.n_labels * free_lengths)
         self._lower = np.append(np.zeros(len(model.space)), extra[0])
@@ -67,10 +67,10 @@ class Search:
         close = [one for one in self._summits([*known, incumbent], thorough) if one.value > own.value - margin]
         return [self._candidate(summit) for summit in self._separate([own, *close])[1:]]
 
-    def _summit_near(self, values: Values) -> Summit:
+    def _summit_near(self, values: Values) -> AscentResult:
         return self._summits([values], thorough=False)[0]
 
-    def _summits(self, known: Sequence[Values], thorough: bool = True) -> list[Summit]:
+    def _summits(self, known: Sequence[Values], thorough: bool = True) -> list[AscentResult]:
         starts = [self._space.coordinates(values) for values in known]
         if thorough:
             starts += self._with_new_class(starts[0]) if starts else []
@@ -80,10 +80,10 @@ class Search:
             starts += self._best_apart(drawn, DRAWN_STARTS)
         return sorted(self._climb_together(self._keeping_lengths(np.array(starts))), key=lambda summit: -summit.value)
 
-    def _separate(self, summits: list[Summit]) -> list[Summit]:
+    def _separate(self, summits: list[AscentResult]) -> list[AscentResult]:
         """Without those that predict the same as an earlier one, or reach it without crossing a valley."""
         by_pattern = self._by_pattern(np.array([summit.point for summit in summits]))
-        kept: list[Summit] = []
+        kept: list[AscentResult] = []
         for summit in (summits[index] for index in self._distinct(by_pattern, 0.01)):
             ways = (np.linspace(summit.point, other.point, 8)[1:-1] for other in kept)
             lowest = ((self._by_pattern(way) @ self._surface.counts).min() for way in ways)
@@ -166,7 +166,7 @@ class Search:
         matrix = scores * self._surface.counts @ scores.T
         return Curvature.of_matrix(matrix + np.diag(0.02 * matrix.diagonal() + 1e-3))
 
-    def _climb_together(self, starts: Floats) -> list[Summit]:
+    def _climb_together(self, starts: Floats) -> list[AscentResult]:
         counts, summits = self._surface.counts, []
         climbs = [climb(start, self._lower, self._upper, TOLERANCE, limit=80) for start in starts]
         running = [(ascent, next(ascent)) for ascent in climbs]
@@ -195,7 +195,7 @@ class Search:
                 kept.append(index)
         return kept
 
-    def _candidate(self, summit: Summit) -> Candidate:
+    def _candidate(self, summit: AscentResult) -> Candidate:
         point, size = summit.point, len(summit.point)
         steps = np.where(point + 1e-3 > self._upper, -1e-3, 1e-3)
         moved = point + steps * np.eye(size + 1, size, -1)

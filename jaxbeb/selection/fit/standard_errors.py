@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxbeb.selection.fit.curvature import guess_curvature
-from jaxbeb.selection.fit.optimum import Optimum
 from jaxbeb.core.arrays import Flags, Floats, Integers
 from jaxbeb.optimize import jets
 from jaxbeb.optimize.ascent import Curvature
 from jaxbeb.optimize.information import corrected, profile_information, profile_scores, standard_errors
+from jaxbeb.selection.fit.curvature import guess_curvature
+from jaxbeb.selection.fit.optimum import Optimum
 from jaxbeb.selection.results import ParameterEstimate
 
 # Coordinates are logarithms, so information below this means an uncertainty of many orders of magnitude.

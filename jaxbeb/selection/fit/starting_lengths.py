@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from jaxbeb.selection.likelihood.gene import Gene
-from jaxbeb.selection.likelihood.mixture import MixtureLikelihood
 from jaxbeb.core.alignment import UNKNOWN_CELL, allowed_bases, allowed_codons
 from jaxbeb.core.arrays import Floats, Integers
+from jaxbeb.selection.likelihood.gene import Gene
+from jaxbeb.selection.likelihood.mixture import MixtureLikelihood
 
 _MOST_TIPS_OF_A_STAR = 50
 

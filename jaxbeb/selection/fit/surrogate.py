@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxbeb.selection.likelihood.mixture import Mixture, MixtureLikelihood
 from jaxbeb.core.arrays import Flags, Floats
+from jaxbeb.selection.likelihood.mixture import Mixture, MixtureLikelihood
 
 SCALE_RANGE = (0.15, 5.0)  # how far the interpolation is trusted
 
@@ -59,7 +59,7 @@ class Centre(NamedTuple):
     mean_omegas: Floats  # [labels]
 
 
-class Surface:
+class SurrogateTable:
     """With labels, each adds the effect of its branches' rates differing from those of label 0."""
 
     def __init__(self, likelihood: MixtureLikelihood, centre: Centre, unlabelled: Floats | None = None) -> None:

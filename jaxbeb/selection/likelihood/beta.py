@@ -10,9 +10,9 @@ from jax import lax
 
 from jaxbeb.core.arrays import Floats
 from jaxbeb.optimize import jets
+from jaxbeb.runtime.programs import Program
 from jaxbeb.selection.models.model import Beta
 from jaxbeb.selection.models.priors import midpoints
-from jaxbeb.runtime.programs import Program
 
 _TERMS = 360  # enough for shapes up to 99 at x = 1/2, the worst case
 _LOG_HALF = float(np.log(0.5))

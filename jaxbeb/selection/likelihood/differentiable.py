@@ -9,17 +9,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxbeb.core.arrays import Floats
+from jaxbeb.errors import InputError
+from jaxbeb.selection.fit.starting_lengths import parsimony_lengths
+from jaxbeb.selection.likelihood import pruning, wide_pruning
 from jaxbeb.selection.likelihood.beta import quantiles
 from jaxbeb.selection.likelihood.gene import Gene
 from jaxbeb.selection.likelihood.kernel import Batching
-from jaxbeb.selection.fit.starting_lengths import parsimony_lengths
-from jaxbeb.selection.likelihood.substitution import Substitution, generators
-from jaxbeb.selection.likelihood.underflow import can_underflow
-from jaxbeb.core.arrays import Floats
-from jaxbeb.selection.likelihood import pruning, wide_pruning
 from jaxbeb.selection.likelihood.plan import Plan
 from jaxbeb.selection.likelihood.pruning import Chain, Workspace
-from jaxbeb.errors import InputError
+from jaxbeb.selection.likelihood.substitution import Substitution, generators
+from jaxbeb.selection.likelihood.underflow import can_underflow
 from jaxbeb.selection.models.model import Beta, CodonModel
 from jaxbeb.selection.models.priors import midpoints
 

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxbeb.selection.simulate.design import Design
-from jaxbeb.selection.models.frequencies import Counts, count_frequencies
-from jaxbeb.selection.likelihood.substitution import Counted, Estimated
 from jaxbeb.core.alignment import Alignment
 from jaxbeb.core.arrays import Floats
 from jaxbeb.core.genetic_code import BASES, CODON_BASES, CODONS
 from jaxbeb.selection.likelihood.plan import STATES
+from jaxbeb.selection.likelihood.substitution import Counted, Estimated
+from jaxbeb.selection.models.frequencies import Counts, count_frequencies
 from jaxbeb.selection.models.parameters import CODON_RATIO, KAPPA, Positive
+from jaxbeb.selection.simulate.design import Design
 
 _RAREST = 1e-6  # codeml's, for any alignment of under a million codons
 _BASE_RATIO = Positive(1e-4, 999, typical=(0.5, 2))

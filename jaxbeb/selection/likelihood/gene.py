@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from jaxbeb.selection.likelihood.frequency_models import frequency_model
-from jaxbeb.selection.likelihood.substitution import Estimated, Substitution, rate_parts
 from jaxbeb.core.alignment import UNKNOWN_CELL, Alignment, Patterns, allowed_codons
 from jaxbeb.core.arrays import Floats, Integers
 from jaxbeb.core.tree import Tree
-from jaxbeb.selection.likelihood.plan import GROUP, PATTERNS_PER_BLOCK, TILE, Plan, TipStates, make_plan
 from jaxbeb.errors import InputError
+from jaxbeb.selection.likelihood.frequency_models import frequency_model
+from jaxbeb.selection.likelihood.plan import GROUP, PATTERNS_PER_BLOCK, TILE, Plan, TipStates, make_plan
+from jaxbeb.selection.likelihood.substitution import Estimated, Substitution, rate_parts
 from jaxbeb.selection.models.model import CodonModel
 from jaxbeb.selection.models.parameters import Positive
 

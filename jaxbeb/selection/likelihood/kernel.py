@@ -14,17 +14,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxbeb.core.arrays import Floats, Integers
+from jaxbeb.runtime.devices import to_device
+from jaxbeb.runtime.programs import Program
+from jaxbeb.runtime.threads import available_cores, in_background, map_on_cores
+from jaxbeb.selection.likelihood import pruning, wide_pruning
 from jaxbeb.selection.likelihood.gene import Gene
+from jaxbeb.selection.likelihood.plan import Plan
+from jaxbeb.selection.likelihood.pruning import Chain, Workspace
 from jaxbeb.selection.likelihood.substitution import Substitution, generators
 from jaxbeb.selection.likelihood.underflow import may_have_underflowed
 from jaxbeb.selection.likelihood.workspaces import Shapes, pool_of
-from jaxbeb.core.arrays import Floats, Integers
-from jaxbeb.selection.likelihood import pruning, wide_pruning
-from jaxbeb.selection.likelihood.plan import Plan
-from jaxbeb.selection.likelihood.pruning import Chain, Workspace
-from jaxbeb.runtime.devices import to_device
-from jaxbeb.runtime.programs import Program
-from jaxbeb.runtime.threads import available_cores, in_background, side_by_side
 
 
 class Constants(NamedTuple):
@@ -176,7 +176,7 @@ class Kernel:
                 self._pool.idle.extend(workspaces)
             return np.concatenate(parts, 1)
 
-        return np.concatenate(side_by_side(forward, runs), 1)[:, : points.shape[1]]
+        return np.concatenate(map_on_cores(forward, runs), 1)[:, : points.shape[1]]
 
     def differentiate(self, points: Floats, weigh: Callable[[Floats], Floats]) -> Floats:
         """Each class's gradient of its log-likelihoods, summed with the weights that `weigh` derives from them all."""
@@ -184,13 +184,13 @@ class Kernel:
         batches = self._in_lanes(points, self._point_size)
         with self._pool.keeping(len(batches), orders) as release:
             if release:
-                parts, kept = zip(*side_by_side(self._forward, batches), strict=True)
+                parts, kept = zip(*map_on_cores(self._forward, batches), strict=True)
                 log_likelihoods = np.concatenate(parts, 1)[:, :n_classes]
             else:
                 log_likelihoods, kept = self._own_log_likelihoods(points), ((),) * len(batches)
             if not self._needs_wide(points, log_likelihoods):
                 jobs = zip(batches, self._in_lanes(weigh(log_likelihoods), self._pattern_capacity), kept, strict=True)
-                gradients = side_by_side(lambda job: self._backward(*job, release), jobs)
+                gradients = map_on_cores(lambda job: self._backward(*job, release), jobs)
                 return np.concatenate(gradients, 1)[:, :n_classes, :size]
             for workspaces in kept:
                 self._pool.idle.extend(workspaces)

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from jaxbeb.selection.settings import FitRequest
 from jaxbeb.core.alignment import Alignment
 from jaxbeb.core.tree import Tree
-from jaxbeb.selection.likelihood.plan import STATES, TILE, store_capacity
-from jaxbeb.selection.models.model import CodonModel
 from jaxbeb.runtime.memory import GIB, memory_limit, require_memory
 from jaxbeb.runtime.threads import DRIVERS, available_cores
+from jaxbeb.selection.likelihood.plan import STATES, TILE, store_capacity
+from jaxbeb.selection.models.model import CodonModel
+from jaxbeb.selection.settings import FitRequest
 
 BLOCK_BYTES = 8 * TILE * (STATES + 1)
 PROGRAM_BYTES = 0.4 * GIB  # Python and JAX

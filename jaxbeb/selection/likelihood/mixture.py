@@ -6,12 +6,12 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from jaxbeb.core.arrays import Floats, Integers
+from jaxbeb.runtime.devices import device_bytes, on_gpu
+from jaxbeb.runtime.threads import available_cores, map_on_cores
 from jaxbeb.selection.likelihood.gene import Gene
 from jaxbeb.selection.likelihood.kernel import Batching, Kernel
 from jaxbeb.selection.likelihood.memory import BLOCK_BYTES, chunk_blocks
-from jaxbeb.core.arrays import Floats, Integers
-from jaxbeb.runtime.devices import device_bytes, on_gpu
-from jaxbeb.runtime.threads import available_cores, side_by_side
 
 Result = TypeVar("Result")
 
@@ -61,7 +61,7 @@ class MixtureLikelihood:
     def _by_chunk(self, function: Callable[[Kernel], Result], n_classes: int) -> list[Result]:
         """The cores share out the chunks, unless they are too few for that; then each chunk's classes."""
         if n_classes == 1 or len(self.kernels) >= 2 * available_cores():
-            return side_by_side(function, self.kernels)
+            return map_on_cores(function, self.kernels)
         return list(map(function, self.kernels))
 
     def _log_likelihoods(self, points: Floats) -> Floats:

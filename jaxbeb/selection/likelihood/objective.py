@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxbeb.selection.likelihood.beta import median_classes
-from jaxbeb.selection.likelihood.mixture import Mixture, MixtureLikelihood
 from jaxbeb.core.arrays import Flags, Floats
 from jaxbeb.optimize import jets
 from jaxbeb.optimize.jets import Jet
+from jaxbeb.selection.likelihood.beta import median_classes
+from jaxbeb.selection.likelihood.mixture import Mixture, MixtureLikelihood
 from jaxbeb.selection.models.model import CodonModel
 from jaxbeb.selection.models.parameters import LENGTH_SCALE, LONGEST_BRANCH, ParameterSpace, Positive, Values
 

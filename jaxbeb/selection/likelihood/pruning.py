@@ -10,8 +10,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxbeb.selection.likelihood import transitions
 from jaxbeb.runtime.loops import add_at, at, read, repeat, repeat_backwards, take, write
+from jaxbeb.selection.likelihood import transitions
 from jaxbeb.selection.likelihood.plan import GROUP, STATES, TILE, Plan
 
 TINY = 1e-290  # stands in for a total of zero, where a site is impossible

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from jaxbeb.selection.likelihood.gene import Gene
 from jaxbeb.core.alignment import allowed_codons
 from jaxbeb.core.arrays import Flags, Floats, Integers
 from jaxbeb.core.tree import Tree
+from jaxbeb.selection.likelihood.gene import Gene
 
 _LOG_RANGE = 600.0  # the kernel keeps numbers down to 1e-290, or exp(-667); the rest is for their digits
 _SLOW_RATE = 1e-4  # of one change of codon, per unit of length: to a rare codon, under a low omega

@@ -14,8 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxbeb.selection.likelihood import pruning
 from jaxbeb.runtime.loops import add_at, at, read, repeat, repeat_backwards, take, write
+from jaxbeb.selection.likelihood import pruning
 from jaxbeb.selection.likelihood.plan import STATES, Plan
 from jaxbeb.selection.likelihood.pruning import Chain, Workspace, add_to_rows, rows_of
 

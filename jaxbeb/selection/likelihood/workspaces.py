@@ -8,9 +8,9 @@ from weakref import WeakValueDictionary
 import jax
 import numpy as np
 
+from jaxbeb.runtime.devices import device_bytes, on_gpu, to_device
 from jaxbeb.selection.likelihood import memory
 from jaxbeb.selection.likelihood.pruning import Workspace
-from jaxbeb.runtime.devices import device_bytes, on_gpu, to_device
 
 Shapes = tuple[tuple[int, ...], ...]
 

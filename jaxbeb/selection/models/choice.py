@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from types import MappingProxyType
 
-from jaxbeb.selection.settings import FitRequest
 from jaxbeb.errors import InputError
 from jaxbeb.selection.models.catalog import FOREGROUND_DEFAULTS, M0, SITE_DEFAULTS, catalog
 from jaxbeb.selection.models.checks import check_model
 from jaxbeb.selection.models.model import CodonModel
 from jaxbeb.selection.models.parameters import CODON_RATIO, KAPPA, Proportion, is_shared
 from jaxbeb.selection.models.priors import parse_prior
+from jaxbeb.selection.settings import FitRequest
 
 MAX_GRID_POINTS = 20_000_000
 MAX_FREE_RATIOS = 400

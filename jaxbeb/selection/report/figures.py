@@ -1,24 +1,39 @@
 """The figures of a report."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from jaxbeb.core.arrays import Flags, Floats, Integers
-from jaxbeb.core.tree import Tree
-from jaxbeb.selection.report import wording
-from jaxbeb.output.drawing import BLUE, GREY, INK, LABEL_COLOURS, ORANGE, PALE, PALE_BLUE, RED, Figure, Panel, legend, ticks
+from jaxbeb.io.text import Source
+from jaxbeb.io.tree import read_tree_alone
+from jaxbeb.output.drawing import (
+    BLUE,
+    GREY,
+    INK,
+    LABEL_COLOURS,
+    ORANGE,
+    PALE,
+    PALE_BLUE,
+    RED,
+    WIDTH,
+    Figure,
+    Panel,
+    legend,
+    ticks,
+)
+from jaxbeb.output.text import short
+from jaxbeb.output.tree_drawing import tree_rows
 from jaxbeb.selection.report.wording import CONFIDENT, SiteList
 from jaxbeb.selection.results import Bootstrap, GridAxis, Sites
-from jaxbeb.selection.study.results import Curves
 
-WIDTH = 880
 _MOST_BARS = 2000
 _MOST_NAMED_SITES = 30
-_MOST_NAMED_TIPS = 400
 
 
-def _tallest(values: Floats) -> Integers:
+def tallest(values: Floats) -> Integers:
     """The sites to draw: in a long gene, the highest of each run that shares a hairline."""
     run = -(-len(values) // _MOST_BARS)
     rows = np.append(values, np.full(-len(values) % run, -np.inf)).reshape(-1, run)
@@ -28,8 +43,8 @@ def _tallest(values: Floats) -> Integers:
 def along_gene(title: str, sites: Sites, one: SiteList, gapped: Flags) -> Figure:
     p, mean, spread = one.probabilities, one.posteriors.mean_omega, one.posteriors.sd_omega
     figure, span = Figure(title, WIDTH, 205 if mean is None else 345), (0.0, sites.column[-1] + 1.0)
-    top, shown = Panel(figure, (60, 42, WIDTH - 80, 120), span, (0, 1)), _tallest(p)
-    shaded = _tallest(gapped.astype(float))
+    top, shown = Panel(figure, (60, 42, WIDTH - 80, 120), span, (0, 1)), tallest(p)
+    shaded = tallest(gapped.astype(float))
     top.bars(sites.column[shaded[gapped[shaded]]], 0, 1, 1.0, PALE)
     for colour, chosen in ((BLUE, p[shown] <= CONFIDENT), (RED, p[shown] > CONFIDENT)):
         top.bars(sites.column[shown[chosen]], 0, p[shown[chosen]], 0.75, colour)
@@ -46,7 +61,7 @@ def along_gene(title: str, sites: Sites, one: SiteList, gapped: Flags) -> Figure
     if mean is not None and spread is not None:
         low, shown = (
             Panel(figure, (60, 192, WIDTH - 80, 110), span, (0, max((mean + spread).max(), 1.2))),
-            _tallest(mean),
+            tallest(mean),
         )
         x, mean, spread = sites.column[shown], mean[shown], spread[shown]
         low.bars(x, mean - spread, mean + spread, 0.75, PALE_BLUE)
@@ -117,22 +132,17 @@ def _triangle(figure: Figure, axis: GridAxis) -> None:
     figure.text(165, 281, "Posterior of each cell", "middle", 10)
 
 
-def tree_rows(tree: Tree) -> tuple[Floats, float, bool]:
-    """Each node's place down the page, the room for a tip, and whether that is enough for its name."""
-    named, y = len(tree.tips) <= _MOST_NAMED_TIPS, np.zeros(len(tree.parents))
-    row = (15.0 if len(tree.tips) <= 60 else 10.0) if named else 1200 / len(tree.tips)
-    y[tree.tips] = 34 + row * np.arange(len(tree.tips))
-    for node in range(len(y) - 1, -1, -1):
-        if below := tree.children[node]:
-            y[node] = (y[below[0]] + y[below[-1]]) / 2
-    return y, row, named
-
-
-def phylogram(title: str, tree: Tree, label_names: Mapping[int, str]) -> Figure:
+def phylogram(
+    title: str, newick: str, labels: Integers | None = None, label_names: Mapping[int, str] | None = None
+) -> Figure:
+    """A stored tree, with its own labels unless others are given."""
+    tree = read_tree_alone(Source(Path("results.json"), newick, ""))
+    if labels is not None:
+        tree = replace(tree, labels=labels)
     (y, row, named), depths = tree_rows(tree), np.zeros(len(tree.parents))
     for node in range(1, len(depths)):
         depths[node] = depths[tree.parents[node]] + tree.lengths[node - 1]
-    names = {tip: wording.short(tree.names[tip], 45) for tip in tree.tips} if named else {}
+    names = {tip: short(tree.names[tip], 45) for tip in tree.tips} if named else {}
     room, deepest = WIDTH - 50 - 6.8 * max(map(len, names.values()), default=0), depths.max() or 1.0
     x, figure = 20 + depths * room / deepest, Figure(title, WIDTH, y.max() + 50)
     nodes, parents = np.arange(1, len(x)), tree.parents[1:]
@@ -149,7 +159,7 @@ def phylogram(title: str, tree: Tree, label_names: Mapping[int, str]) -> Figure:
         figure.text(x[tip] + 4, y[tip] + 3.3, name, size=min(row - 2, 11), colour=colours[label] if label else INK)
     if len(labels) > 1:
         titles = {0: "Background", 1: "Foreground (#1)"} if labels == [0, 1] else {}
-        titles |= {label: f"{wording.short(name, 20)} (#{label})" for label, name in label_names.items()}
+        titles |= {label: f"{short(name, 20)} (#{label})" for label, name in (label_names or {}).items()}
         legend(figure, 20, 16, [(colours[label], titles.get(label, f"Label #{label}")) for label in labels[:8]])
     length = ticks(0, deepest, 8)[1]
     end, base = 20 + length * room / deepest, y.max() + 32
@@ -170,53 +180,4 @@ def bootstrap_histograms(title: str, one: Bootstrap, observed: float) -> Figure:
     figure.lines([panel.at(observed, [0, 2])], RED, 2)
     panel.axes(f"Statistic of {one.null} v {one.alternative}", "Share of replicates", 10)
     legend(figure, 60, 16, [*((colour, name) for colour, name, _ in samples_shown), (RED, "This gene")])
-    return figure
-
-
-def p_value_histogram(title: str, p_values: Floats) -> Figure:
-    counts, figure = np.histogram(p_values, np.linspace(0, 1, 21))[0], Figure(title, WIDTH, 210)
-    panel = Panel(figure, (60, 30, WIDTH - 80, 140), (0, 1), (0, 1.05 * counts.max()))
-    panel.bars(0.025 + 0.05 * np.arange(20), 0, counts, 0.045, BLUE)
-    panel.level(len(p_values) / 20)
-    panel.axes("p-value", "Tests", 10)
-    legend(figure, 60, 16, [(BLUE, "Observed"), (GREY, "Uniform")])
-    return figure
-
-
-def study_curves(title: str, by_method: Sequence[Curves]) -> Figure:
-    """The four panels of figure 2 of Yang, Wong and Nielsen (2005), with whiskers of two standard errors."""
-    figure, colours = Figure(title, WIDTH, 560), {"BEB": BLUE, "NEB": ORANGE}
-    titles = {
-        "binned_accuracy": "(a) Accuracy within a bin",
-        "accuracy": "(b) Accuracy above a cut-off",
-        "power": "(c) Power",
-        "false_positive_rate": "(d) False-positive rate",
-    }
-    for index, (field, name) in enumerate(titles.items()):
-        rates = [getattr(one, field) for one in by_method]
-        known = np.concatenate([rate.value[np.isfinite(rate.value)] for rate in rates])
-        span = (
-            (min(known.min(initial=0.5) - 0.02, 0.5) * 0.95, 1.0) if index < 2 else (0, 1.15 * known.max(initial=0.01))
-        )
-        box = 60 + index % 2 * WIDTH / 2, 50 + index // 2 * 265, WIDTH / 2 - 90, 200
-        panel = Panel(figure, box, (0.5, 1.0), (max(span[0], 0.0), min(span[1], 1.0)))
-        figure.text(box[0], box[1] - 9, name, size=12)
-        if index < 2:
-            figure.lines([panel.at([0.5, 1], [0.5, 1])], GREY, 0.8, dashed=True)
-        for one, rate in reversed(list(zip(by_method, rates, strict=True))):
-            panel.curve(one.cutoffs if index else one.mean_in_bin, rate.value, 2 * rate.se, colours[one.method])
-        if not len(known):
-            figure.text(box[0] + box[2] / 2, box[1] + 60, "No sites to score", "middle", colour=GREY)
-        panel.axes("Cut-off" if index else "Mean posterior probability in the bin")
-    legend(figure, 60, 16, [(colours[one.method], one.method) for one in by_method])
-    return figure
-
-
-def true_omegas(title: str, omegas: Floats) -> Figure:
-    figure, shown = Figure(title, WIDTH, 180), _tallest(omegas)
-    panel = Panel(figure, (60, 15, WIDTH - 80, 120), (0, len(omegas) + 1), (0, max(omegas.max(), 1.2)))
-    for colour, chosen in ((BLUE, shown[omegas[shown] <= 1]), (RED, shown[omegas[shown] > 1])):
-        panel.bars(chosen + 1, 0, omegas[chosen], 0.75, colour)
-    panel.level(1.0)
-    panel.axes("Codon", "True ω", 10, True)
     return figure

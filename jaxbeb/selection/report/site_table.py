@@ -9,7 +9,7 @@ import numpy as np
 from jaxbeb.core.alignment import BASE_MASKS, Alignment, pack_cells
 from jaxbeb.core.arrays import Flags, Floats
 from jaxbeb.core.genetic_code import find_genetic_code
-from jaxbeb.selection.report import wording
+from jaxbeb.output.text import short
 from jaxbeb.selection.report.verdict import codon_counts
 from jaxbeb.selection.report.wording import CONFIDENT, LISTED_FROM, SiteList
 from jaxbeb.selection.results import FitResults
@@ -58,7 +58,7 @@ def site_table(results: FitResults, lists: Sequence[SiteList], gapped: Flags) ->
     positions = sites.position.tolist()
     columns = {
         "Codon": [Cell(str(sites.column[s]), int(sites.column[s])) for s in shown],
-        f"In {wording.short(sites.reference, 20)}": [
+        f"In {short(sites.reference, 20)}": [
             Cell(f"{positions[s]} {sites.residue[s]}" if positions[s] else "gap", positions[s]) for s in shown
         ],
     }

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxbeb.core.arrays import Flags
+from jaxbeb.output.text import short
 from jaxbeb.selection.models.catalog import NOT_OF_SELECTION
 from jaxbeb.selection.report import wording
 from jaxbeb.selection.report.wording import CONFIDENT, SiteList
@@ -122,6 +123,6 @@ def _sites(results: FitResults, one: SiteList, gapped: Flags) -> tuple[str, list
         sentence += " and more"
     warnings = []
     if thin := [names[site] for site in called[gapped[called]]]:
-        listed = wording.short(", ".join(thin), 150)
+        listed = short(", ".join(thin), 150)
         warnings.append(f"Of {one.model}'s sites, these are gaps in most sequences: {listed}.")
     return f"{sentence}.", warnings

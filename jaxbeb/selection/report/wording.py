@@ -4,8 +4,17 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from jaxbeb.core.arrays import Floats
-from jaxbeb.selection.results import SIGNIFICANCE, Bootstrap, FitResults, Interval, ModelFit, ParameterEstimate, RatioTest, SitePosteriors
-from jaxbeb.selection.study.results import Rate
+from jaxbeb.output.text import short
+from jaxbeb.selection.results import (
+    SIGNIFICANCE,
+    Bootstrap,
+    FitResults,
+    Interval,
+    ModelFit,
+    ParameterEstimate,
+    RatioTest,
+    SitePosteriors,
+)
 
 LISTED_FROM = 0.5
 CONFIDENT = 0.95
@@ -60,10 +69,6 @@ def site_lists(results: FitResults) -> Iterator[SiteList]:
                 own = closest if posteriors.p_divergent is not None else [test for test in own if test.of_selection]
                 if branch is None or any(map(passes, own)):
                     yield SiteList(name, branch, fit, posteriors, own)
-
-
-def short(name: str, most: int = 40) -> str:
-    return name if len(name) <= most else name[: most - 3] + "..."
 
 
 def branch_name(results: FitResults, index: int) -> str:
@@ -223,7 +228,3 @@ def free_ratio_rows(results: FitResults) -> list[tuple[str, ...]]:
         for i, (dn, ds) in enumerate(zip(fit.dN, fit.dS, strict=True))
     ]
     return [("", "Above", "dN", "dS", "omega"), *rows]
-
-
-def rate(one: Rate) -> str:
-    return "-" if one.value is None else f"{one.value:.3f}" + ("" if one.se is None else f" +- {one.se:.3f}")

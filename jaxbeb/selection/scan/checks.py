@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from jaxbeb.selection.settings import FitRequest
-from jaxbeb.selection.models.choice import select_models
 from jaxbeb.errors import InputError
 from jaxbeb.io.alignment import read_sequences
-from jaxbeb.selection.foreground import mark_foreground, split_mark
-from jaxbeb.selection.scan.gene_list import ListedGene
 from jaxbeb.io.name_map import NameMap
 from jaxbeb.io.names import NameIndex, listed
 from jaxbeb.io.text import read_source
 from jaxbeb.io.tree import read_tree, read_tree_alone
+from jaxbeb.selection.foreground import mark_foreground, split_mark
+from jaxbeb.selection.models.choice import select_models
+from jaxbeb.selection.scan.gene_list import ListedGene
+from jaxbeb.selection.settings import FitRequest
 
 
 def check_shared_files(request: FitRequest) -> None:

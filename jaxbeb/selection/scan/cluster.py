@@ -15,7 +15,6 @@ import dask
 from distributed import Client, KilledWorker, LocalCluster, as_completed
 
 from jaxbeb._version import __version__
-from jaxbeb.selection.scan.settings import ScanRequest
 from jaxbeb.errors import InputError
 from jaxbeb.runtime.interrupts import starting_workers, uninterrupted
 from jaxbeb.runtime.memory import GIB, job_memory, require_address_space
@@ -24,6 +23,7 @@ from jaxbeb.runtime.threads import available_cores
 from jaxbeb.runtime.variables import CORES_VARIABLE, MEMORY_VARIABLE
 from jaxbeb.selection.scan import genes
 from jaxbeb.selection.scan.genes import Finished, GeneJob
+from jaxbeb.selection.scan.settings import ScanRequest
 from jaxbeb.selection.scan.worker import GPUS_VARIABLE, describe_worker
 
 _WORKER_BYTES = GIB

@@ -5,16 +5,16 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from jaxbeb.selection.run import analyse_gene
-from jaxbeb.selection.inputs import Inputs, read_inputs
-from jaxbeb.output.folder import engine
-from jaxbeb.selection.settings import FitRequest
 from jaxbeb.errors import InputError
 from jaxbeb.io.text import Source
-from jaxbeb.selection.scan.results import GeneOutcome
 from jaxbeb.output.storage import to_json
+from jaxbeb.runtime.engine import engine
+from jaxbeb.selection.inputs import Inputs, read_inputs
+from jaxbeb.selection.run import analyse_gene
 from jaxbeb.selection.scan.outcome import gene_outcome
+from jaxbeb.selection.scan.results import GeneOutcome
 from jaxbeb.selection.scan.worker import start_worker
+from jaxbeb.selection.settings import FitRequest
 
 if TYPE_CHECKING:
     from jaxbeb.selection.fit.batch import Batch
@@ -62,10 +62,10 @@ def read_gene(job: GeneJob) -> Inputs:
     return inputs
 
 
-def _fit_gene(job: GeneJob, lift: Any = None) -> Finished:
+def _fit_gene(job: GeneJob, warm_start: Any = None) -> Finished:
     try:
         inputs = read_gene(job)
-        results = analyse_gene(inputs, job.request, lift=lift)
+        results = analyse_gene(inputs, job.request, warm_start=warm_start)
         return gene_outcome(job.name, job.key, results, inputs.foreground_is_joined), to_json(results)
     except InputError as error:
         return failure(job.name, job.key, str(error))

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from jaxbeb.selection.inputs import JOINED_FOREGROUND, NAMED_LABELS
 from jaxbeb.io.alignment import FINAL_STOPS
 from jaxbeb.io.name_map import RENAMED
 from jaxbeb.io.tree import MATCHED_BY_LIKENESS, PRUNED
+from jaxbeb.selection.inputs import JOINED_FOREGROUND, NAMED_LABELS
 from jaxbeb.selection.report import wording
 from jaxbeb.selection.results import FitResults, RatioTest
 from jaxbeb.selection.scan.results import GeneOutcome, GeneTest, SelectedSite

@@ -1,30 +1,35 @@
-"""The headline and tables of a genome scan, for the summary and the report."""
+"""The headline, small tables and figures of a genome scan, for the summary and the report."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 
-from jaxbeb.selection.models.catalog import FOREGROUND_SELECTED, NOT_OF_SELECTION, SITES_SELECTED
+import numpy as np
+
+from jaxbeb.core.arrays import Floats
+from jaxbeb.output.drawing import (
+    BLUE,
+    GREY,
+    WIDTH,
+    Figure,
+    Panel,
+    legend,
+)
+from jaxbeb.output.overview import NamedFigures, Overview, Section, overview_report
+from jaxbeb.output.text import short, without_folders
 from jaxbeb.selection.report import wording
-from jaxbeb.output.overview import Overview, Section
-from jaxbeb.output.text import without_folders
 from jaxbeb.selection.results import SIGNIFICANCE
-from jaxbeb.selection.scan.verdicts import question_of, verdicts_of
-from jaxbeb.selection.scan.results import GeneOutcome, GeneVerdict, ScanResults
+from jaxbeb.selection.scan import tables
+from jaxbeb.selection.scan.results import GeneOutcome, GeneVerdict, ScanResults, family_of
+from jaxbeb.selection.scan.verdicts import question_of, short_question, verdicts_of
 
 _MOST_LISTED = 25
-_SHORT_QUESTIONS = {SITES_SELECTED.question: "sites", FOREGROUND_SELECTED.question: "foreground"}
 _SUBJECTS = {
     "sites": "the tests of positive selection across the tree",
     "foreground": "the test of positive selection on the foreground",
 }
 
 
-def short_question(question: str) -> str:
-    """A word for each of the two questions of positive selection, and any other as it is asked."""
-    return _SHORT_QUESTIONS.get(question, question.removesuffix(NOT_OF_SELECTION))
-
-
-def scan_overview(results: ScanResults) -> Overview:
+def _overview(results: ScanResults) -> Overview:
     failed = [gene for gene in results.genes if gene.status == "failed"]
     verdicts = verdicts_of(results)
     leading = [verdict for verdict in verdicts if verdict.of_selection] or verdicts
@@ -39,6 +44,8 @@ def scan_overview(results: ScanResults) -> Overview:
             Section("Each test on its own", [("Corrected together", "p-values", "p < 0.05", "q < 0.05"), *families], 1),
             _failures(failed),
         ],
+        aside="A gene passes when all the tests of a question do, as in its own report: its p-value is the largest of "
+        "theirs. genes.tsv has every gene, and `jaxbeb report DIR --gene NAME` draws one gene's full report.",
     )
 
 
@@ -80,8 +87,8 @@ def _top_row(gene: GeneOutcome, verdict: GeneVerdict) -> tuple[str, ...]:
     weakest = max(tests, key=lambda test: test.p_value)
     warning = "see genes.tsv" if gene.warnings or any(test.warnings for test in tests) else ""
     return (
-        wording.short(gene.gene),
-        f"{weakest.null} v {weakest.alternative}" + (f" above {wording.short(branch)}" if branch else ""),
+        short(gene.gene),
+        f"{weakest.null} v {weakest.alternative}" + (f" above {short(branch)}" if branch else ""),
         "joined foreground" if verdict.foreground_is_joined else warning,
         wording.p_value(verdict.p_value),
         wording.p_value(verdict.q_value),
@@ -90,9 +97,34 @@ def _top_row(gene: GeneOutcome, verdict: GeneVerdict) -> tuple[str, ...]:
 
 
 def _failures(failed: Sequence[GeneOutcome]) -> Section:
-    rows = [
-        (wording.short(gene.gene), wording.short(without_folders(gene.reason or ""), 300))
-        for gene in failed[:_MOST_LISTED]
-    ]
+    rows = [(short(gene.gene), short(without_folders(gene.reason or ""), 300)) for gene in failed[:_MOST_LISTED]]
     title = f"Failures: the first {_MOST_LISTED}" if len(failed) > _MOST_LISTED else "Failures"
     return Section(title, [("Gene", "Reason"), *rows], 2)
+
+
+def _histogram(title: str, p_values: Floats) -> Figure:
+    counts, figure = np.histogram(p_values, np.linspace(0, 1, 21))[0], Figure(title, WIDTH, 210)
+    panel = Panel(figure, (60, 30, WIDTH - 80, 140), (0, 1), (0, 1.05 * counts.max()))
+    panel.bars(0.025 + 0.05 * np.arange(20), 0, counts, 0.045, BLUE)
+    panel.level(len(p_values) / 20)
+    panel.axes("p-value", "Tests", 10)
+    legend(figure, 60, 16, [(BLUE, "Observed"), (GREY, "Uniform")])
+    return figure
+
+
+def _figures(results: ScanResults) -> NamedFigures:
+    p_values = defaultdict(list)
+    for test in (test for gene in results.genes for test in gene.tests):
+        p_values[family_of(test, "test")].append(test.p_value)
+    for name, own in p_values.items():
+        title = f"p-values of {name}. A peak at 1 is expected where the null lies on a bound"
+        yield f"p values {name}", _histogram(title, np.array(own))
+
+
+REPORT = overview_report(
+    ScanResults,
+    _overview,
+    tables={"genes": tables.genes, "selected_sites": tables.sites, "tests": tables.families},
+    figures=_figures,
+    compared={"tests": tables.families},
+)

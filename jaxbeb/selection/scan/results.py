@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from jaxbeb.selection.results import IfAny, Results
+from jaxbeb.output.results import IfAny, Results
 
 
 @dataclass(frozen=True)

@@ -11,24 +11,28 @@ from os import PathLike
 from typing import Any, NamedTuple, Unpack
 
 from jaxbeb._version import __version__
-from jaxbeb.output.folder import Progress, open_resumable_folder, resolved_config, save, silent
-from jaxbeb.selection.likelihood.memory import gpu_suits
-from jaxbeb.selection.settings import FitRequest, GeneSettings, identity_of
-from jaxbeb.selection.scan.settings import ScanOptions, ScanRequest
+from jaxbeb.core.progress import Progress, silent
 from jaxbeb.errors import InputError
 from jaxbeb.io.alignment import read_sequences
-from jaxbeb.selection.scan.gene_list import ListedGene, list_genes
 from jaxbeb.io.name_map import NameMap
 from jaxbeb.io.text import read_source
 from jaxbeb.io.tree import MATCHED_BY_LIKENESS
-from jaxbeb.output.checkpoints import GeneStore
-from jaxbeb.selection.scan.verdicts import gene_verdicts
-from jaxbeb.selection.scan.results import GeneOutcome, ScanResults
-from jaxbeb.output.storage import OutputFolder, write_whole
+from jaxbeb.output.analysis import Analysis
+from jaxbeb.output.config_copy import resolved_config
+from jaxbeb.output.folder import OutputFolder, open_resumable_folder, save
+from jaxbeb.output.storage import write_whole
+from jaxbeb.selection.likelihood.memory import gpu_suits
 from jaxbeb.selection.scan.checks import check_names, check_shared_files
 from jaxbeb.selection.scan.false_discovery import with_q_values
+from jaxbeb.selection.scan.gene_list import ListedGene, list_genes
+from jaxbeb.selection.scan.gene_store import GeneStore
 from jaxbeb.selection.scan.genes import Finished, GeneJob, failure
+from jaxbeb.selection.scan.report import REPORT
+from jaxbeb.selection.scan.results import GeneOutcome, ScanResults
+from jaxbeb.selection.scan.settings import ScanOptions, ScanRequest
 from jaxbeb.selection.scan.stored import kept_outcome
+from jaxbeb.selection.scan.verdicts import gene_verdicts
+from jaxbeb.selection.settings import FitRequest, GeneSettings, identity_of
 
 
 class _Checked(NamedTuple):
@@ -178,3 +182,6 @@ def _fit_all(
             yield finished
             done += sizes[finished[0].gene]
             progress(f"{count:,} of {len(sizes):,} genes", done / total)
+
+
+SCAN = Analysis(ScanRequest, check_scan, run_scan, REPORT, resumes=True)

@@ -3,13 +3,13 @@
 import numpy as np
 
 from jaxbeb._version import __version__
-from jaxbeb.selection.inputs import Inputs
 from jaxbeb.errors import InputError
-from jaxbeb.output.checkpoints import GeneStore
+from jaxbeb.selection.inputs import Inputs
 from jaxbeb.selection.results import FitResults
-from jaxbeb.selection.scan.results import GeneOutcome
+from jaxbeb.selection.scan.gene_store import GeneStore
 from jaxbeb.selection.scan.genes import GeneJob, read_gene
 from jaxbeb.selection.scan.outcome import gene_outcome
+from jaxbeb.selection.scan.results import GeneOutcome
 
 
 def kept_outcome(store: GeneStore, job: GeneJob) -> GeneOutcome | None:

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from operator import attrgetter
 from typing import Any
 
-from jaxbeb.selection.scan.report import short_question
-from jaxbeb.output.overview import Table
-from jaxbeb.selection.scan.verdicts import question_of, verdicts_of
+from jaxbeb.output.tables import Table
 from jaxbeb.selection.scan.results import ScanResults, family_of
+from jaxbeb.selection.scan.verdicts import question_of, short_question, verdicts_of
 
 _TEST_COLUMNS = "null", "alternative", "statistic", "p_value", "q_value", "branch", "bootstrap_p"
 _GENE_COLUMNS = (

@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from jaxbeb.selection.models.catalog import catalog
+from jaxbeb.selection.models.catalog import FOREGROUND_SELECTED, NOT_OF_SELECTION, SITES_SELECTED, catalog
 from jaxbeb.selection.results import SIGNIFICANCE
 from jaxbeb.selection.scan.results import GeneOutcome, GeneTest, GeneVerdict, ScanResults
+
+_SHORT_QUESTIONS = {SITES_SELECTED.question: "sites", FOREGROUND_SELECTED.question: "foreground"}
 
 
 def verdicts_of(results: ScanResults) -> tuple[GeneVerdict, ...]:
@@ -51,3 +53,8 @@ def _gene_p_value(tests: Sequence[GeneTest]) -> float:
         if test.bootstrap_p is not None and test.bootstrap_p > SIGNIFICANCE:
             by_branch[test.branch].append(test.bootstrap_p)
     return min(len(by_branch) * min(map(max, by_branch.values())), 1.0)
+
+
+def short_question(question: str) -> str:
+    """A word for each of the two questions of positive selection, and any other as it is asked."""
+    return _SHORT_QUESTIONS.get(question, question.removesuffix(NOT_OF_SELECTION))

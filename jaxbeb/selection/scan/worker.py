@@ -5,12 +5,12 @@ import threading
 from functools import cache
 
 from jaxbeb._version import __version__
-from jaxbeb.selection.likelihood.memory import PROGRAM_BYTES
 from jaxbeb.runtime.allocator import keep_freed_memory
 from jaxbeb.runtime.memory import memory_limit
 from jaxbeb.runtime.process import claim_process
 from jaxbeb.runtime.slowdown import leave_report_to_driver
 from jaxbeb.runtime.variables import CORES_VARIABLE, MEMORY_VARIABLE
+from jaxbeb.selection.likelihood.memory import PROGRAM_BYTES
 
 GPUS_VARIABLE = "JAXBEB_GPUS"  # those that a local cluster's workers share out
 

@@ -6,19 +6,19 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from jaxbeb.selection.likelihood.beta import median_classes
-from jaxbeb.selection.simulate.design import Design
-from jaxbeb.selection.likelihood.frequency_models import given_frequencies
-from jaxbeb.selection.likelihood.substitution import Counted, generators
 from jaxbeb.core.alignment import Alignment, masked_like, pack_cells
 from jaxbeb.core.arrays import Floats, Integers, padded
 from jaxbeb.core.genetic_code import CODON_BASES
-from jaxbeb.selection.simulate.evolution import SITES, evolve
+from jaxbeb.runtime.programs import Program
+from jaxbeb.runtime.threads import map_on_cores
+from jaxbeb.selection.likelihood.beta import median_classes
+from jaxbeb.selection.likelihood.frequency_models import given_frequencies
 from jaxbeb.selection.likelihood.plan import bucket
 from jaxbeb.selection.likelihood.pruning import Chain
+from jaxbeb.selection.likelihood.substitution import Counted, generators
 from jaxbeb.selection.results import SiteClass
-from jaxbeb.runtime.programs import Program
-from jaxbeb.runtime.threads import side_by_side
+from jaxbeb.selection.simulate.design import Design
+from jaxbeb.selection.simulate.evolution import SITES, evolve
 
 _CELL_OF_CODON = pack_cells(1 << CODON_BASES)
 
@@ -71,7 +71,7 @@ def simulate(design: Design, seed: Sequence[int]) -> Simulated:
         states = np.asarray(_EVOLVE(seeds[block], substitution, padded(omegas[index], n_labels), *shared))
         cells[:, sites] = _CELL_OF_CODON[states[tree.tips, : len(sites)]]
 
-    side_by_side(fill, range(len(blocks)))
+    map_on_cores(fill, range(len(blocks)))
     names = tuple(tree.names[tip] for tip in tree.tips)
     alignment = Alignment(names, cells, np.arange(1, design.n_codons + 1), design.code)
     classes = tuple(map(SiteClass, table.names, proportions.tolist(), omegas))

@@ -6,26 +6,27 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxbeb.selection.inputs import require_lengths
-from jaxbeb.selection.simulate.design import Design, default_priors, design_of_fit, table_model
-from jaxbeb.selection.settings import name_of
-from jaxbeb.selection.models.choice import check_labels, check_values
-from jaxbeb.selection.simulate.settings import Simulation, is_newick
 from jaxbeb.core.arrays import Floats
 from jaxbeb.core.genetic_code import CODON_BASES, GeneticCode, find_genetic_code
+from jaxbeb.core.input_paths import is_newick
 from jaxbeb.core.limits import MAX_SEQUENCES
 from jaxbeb.core.tree import Tree, random_tree
 from jaxbeb.errors import InputError
-from jaxbeb.selection.foreground import mark_foreground
 from jaxbeb.io.text import Source, read_source
 from jaxbeb.io.tree import read_tree_alone
+from jaxbeb.output.storage import RESULTS_FILE, load_results
+from jaxbeb.selection.foreground import mark_foreground
+from jaxbeb.selection.inputs import require_lengths
 from jaxbeb.selection.models.catalog import catalog
 from jaxbeb.selection.models.checks import check_model, check_priors
+from jaxbeb.selection.models.choice import check_labels, check_values
 from jaxbeb.selection.models.model import CodonModel
 from jaxbeb.selection.models.parameters import LONGEST_BRANCH
 from jaxbeb.selection.models.priors import Prior, parse_prior
 from jaxbeb.selection.results import FitResults
-from jaxbeb.output.storage import RESULTS_FILE, load_results
+from jaxbeb.selection.settings import name_of
+from jaxbeb.selection.simulate.design import Design, default_priors, design_of_fit, table_model
+from jaxbeb.selection.simulate.settings import Simulation
 
 DEFAULT_CODONS = 300
 DEFAULT_KAPPA = 2.0

@@ -4,13 +4,16 @@ from collections.abc import Iterator
 from itertools import count
 from typing import Unpack
 
-from jaxbeb.selection.simulate.inputs import ReadDesign, read_design
-from jaxbeb.output.folder import Progress, open_folder, save, silent, versions
-from jaxbeb.selection.simulate.settings import SimulateOptions, SimulateRequest
-from jaxbeb.output.storage import OutputFolder
-from jaxbeb.selection.study.results import SimulatedGene, SimulationResults
+from jaxbeb.core.progress import Progress, silent
+from jaxbeb.output.analysis import Analysis
+from jaxbeb.output.folder import OutputFolder, open_folder, save
+from jaxbeb.runtime.engine import versions
 from jaxbeb.runtime.memory import require_memory
-from jaxbeb.runtime.threads import side_by_side
+from jaxbeb.runtime.threads import map_on_cores
+from jaxbeb.selection.simulate.inputs import ReadDesign, read_design
+from jaxbeb.selection.simulate.report import REPORT
+from jaxbeb.selection.simulate.results import SimulatedGene, SimulationResults
+from jaxbeb.selection.simulate.settings import SimulateOptions, SimulateRequest
 
 _TREE_FILE = "simulated.nwk"
 _FILES = (_TREE_FILE, "simulated.fasta", f"simulated_{'[0-9]' * 5}.fasta")
@@ -46,7 +49,7 @@ def run_simulation(request: SimulateRequest, progress: Progress = silent) -> Sim
         progress("Simulating", next(done) / request.replicates)
         return SimulatedGene(file, values, classes, class_of_site, sequences)
 
-    genes = side_by_side(gene, range(1, request.replicates + 1))
+    genes = map_on_cores(gene, range(1, request.replicates + 1))
     results = SimulationResults(
         schema=1,
         analysis="simulate",
@@ -66,3 +69,6 @@ def _data_files(results: SimulationResults) -> Iterator[tuple[str, str]]:
     yield _TREE_FILE, results.tree + "\n"
     for gene in results.genes:
         yield gene.file, "".join(f">{name}\n{row}\n" for name, row in (gene.sequences or {}).items())
+
+
+SIMULATE = Analysis(SimulateRequest, check_simulation, run_simulation, REPORT)

@@ -1,4 +1,4 @@
-"""The settings of `jaxbeb simulate`, and of a study."""
+"""The settings of `jaxbeb simulate`."""
 
 import math
 import re
@@ -8,13 +8,19 @@ from typing import Annotated, Any, Self, TypedDict
 
 from pydantic import Field, FiniteFloat, InstanceOf, field_serializer, field_validator, model_validator
 
-from jaxbeb.core.settings import DeviceRequest, FilePath, NcbiTable, OneOrSeveral, Priors, Request, Seed, Settings
-from jaxbeb.selection.settings import MAX_REPLICATES, FitSettings, known_model, name_of
 from jaxbeb.core.limits import MAX_CODONS, MAX_SEQUENCES
+from jaxbeb.core.settings import (
+    FilePath,
+    OneOrSeveral,
+    Replicates,
+    Request,
+    Seed,
+    Settings,
+)
 from jaxbeb.selection.models.model import CodonModel
+from jaxbeb.selection.settings import NcbiTable, Priors, known_model, name_of
 
 MAX_CLASSES = 1000
-Replicates = Annotated[int, Field(ge=1, le=MAX_REPLICATES)]
 NotNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
@@ -40,11 +46,6 @@ class SimulateOptions(TypedDict, total=False):
     out: str | PathLike[str] | None
     overwrite: bool
     json_only: bool
-
-
-def is_newick(tree: str) -> bool:
-    """Rather than a file's name."""
-    return tree.lstrip().startswith("(") and "," in tree
 
 
 class Simulation(Settings):
@@ -121,14 +122,4 @@ class Simulation(Settings):
 
 class SimulateRequest(Simulation, Request):
     replicates: Replicates = 1
-    seed: Seed = 1
-
-
-class StudyRequest(DeviceRequest):
-    simulate: Simulation
-    fit: FitSettings = Field(default_factory=FitSettings)
-    replicates: Replicates = 100
-    cutoff: Annotated[float, Field(gt=0, lt=1)] = 0.95
-    alpha: Annotated[float, Field(gt=0, lt=1)] = 0.05
-    batched: bool | None = None  # by default, on a GPU
     seed: Seed = 1

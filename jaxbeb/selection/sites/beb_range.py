@@ -6,15 +6,15 @@ putting every site in the selected class.
 
 from dataclasses import replace
 
-from jaxbeb.selection.sites.empirical_bayes import bayes
 from jaxbeb.selection.fit.fitting import Fitter
 from jaxbeb.selection.fit.intervals import upper_end
 from jaxbeb.selection.fit.optimum import Optimum
-from jaxbeb.selection.settings import BebLengths
 from jaxbeb.selection.models.model import CodonModel
 from jaxbeb.selection.models.parameters import Omega
 from jaxbeb.selection.models.priors import ExtensibleUniform, LogSpacedUniform, Uniform
 from jaxbeb.selection.results import SitePosteriors
+from jaxbeb.selection.settings import BebLengths
+from jaxbeb.selection.sites.empirical_bayes import bayes
 
 # A widened prior ends at this multiple of the 95% interval's upper end, so that its last cell holds little posterior.
 _HEADROOM = 2.0

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from jaxbeb.selection.likelihood.beta import median_classes
-from jaxbeb.selection.sites.grid import CHUNK, GridSums, omega_functions
-from jaxbeb.selection.likelihood.mixture import likelihood_ratios, mix
-from jaxbeb.selection.fit.optimum import Optimum
 from jaxbeb.core.arrays import Floats, Integers
+from jaxbeb.runtime.threads import map_on_cores
+from jaxbeb.selection.fit.optimum import Optimum
+from jaxbeb.selection.likelihood.beta import median_classes
+from jaxbeb.selection.likelihood.mixture import likelihood_ratios, mix
 from jaxbeb.selection.models.model import Beta, CodonModel
 from jaxbeb.selection.models.priors import Prior, beta_masses, midpoints
 from jaxbeb.selection.results import GridAxis, SitePosteriors
-from jaxbeb.runtime.threads import side_by_side
+from jaxbeb.selection.sites.grid import CHUNK, GridSums, omega_functions
 
 _NEGLIGIBLE = 1e-10  # the posterior mass of all the grid points that are left out of the site sums
 
@@ -41,7 +41,7 @@ def bayes(optimum: Optimum, priors: Mapping[str, Prior], size: int) -> SitePoste
         return [points[start : start + CHUNK] for start in range(0, len(points), CHUNK)]
 
     everywhere = in_chunks(np.arange(len(grid.log_prior)))
-    log_joint = grid.log_prior + np.concatenate(side_by_side(lambda at: sums.log_likelihoods(*grid.at(at)), everywhere))
+    log_joint = grid.log_prior + np.concatenate(map_on_cores(lambda at: sums.log_likelihoods(*grid.at(at)), everywhere))
     weights = np.exp(log_joint - log_joint.max())
     log_marginal = float(log_joint.max() + np.log(weights.sum()))
     weights /= weights.sum()
@@ -50,7 +50,7 @@ def bayes(optimum: Optimum, priors: Mapping[str, Prior], size: int) -> SitePoste
     relevant = in_chunks(np.flatnonzero(weights > _NEGLIGIBLE / len(weights)))
     for start in range(0, len(relevant), 32):
         moments += np.sum(
-            side_by_side(lambda at: sums.moments(*grid.at(at), weights[at]), relevant[start : start + 32]), 0
+            map_on_cores(lambda at: sums.moments(*grid.at(at), weights[at]), relevant[start : start + 32]), 0
         )
     summary = _summarised(optimum, grid.names, np.asarray(moments))
     return replace(summary, log_marginal_likelihood=log_marginal, grid=grid.marginals(weights))

@@ -12,11 +12,11 @@ import numpy as np
 from jax import lax
 
 from jaxbeb.core.arrays import Floats, Integers, padded
-from jaxbeb.runtime.loops import at, take, write
-from jaxbeb.selection.likelihood.plan import bucket
 from jaxbeb.runtime.devices import to_device
+from jaxbeb.runtime.loops import at, take, write
 from jaxbeb.runtime.programs import Program
 from jaxbeb.runtime.threads import in_background
+from jaxbeb.selection.likelihood.plan import bucket
 
 CHUNK = 1024  # grid points
 BLOCK = 64  # patterns

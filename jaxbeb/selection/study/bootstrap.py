@@ -6,15 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from jaxbeb.selection.simulate.design import Design, design_of_fit
-from jaxbeb.selection.likelihood.gene import Gene
-from jaxbeb.selection.fit.search import with_last_class
-from jaxbeb.selection.settings import FitRequest
-from jaxbeb.selection.models.choice import Selection
 from jaxbeb.core.arrays import Floats
+from jaxbeb.runner.pool import Workers
+from jaxbeb.selection.fit.search import with_last_class
+from jaxbeb.selection.likelihood.gene import Gene
+from jaxbeb.selection.models.choice import Selection
 from jaxbeb.selection.models.model import CodonModel
 from jaxbeb.selection.results import SIGNIFICANCE, Bootstrap, ModelFit, RatioTest
-from jaxbeb.runner.pool import Workers
+from jaxbeb.selection.settings import FitRequest
+from jaxbeb.selection.simulate.design import Design, design_of_fit
 from jaxbeb.selection.study.job import Job
 from jaxbeb.selection.study.runner import run_replicates
 

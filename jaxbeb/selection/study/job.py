@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from jaxbeb.selection.simulate.design import Design
-from jaxbeb.selection.settings import FitRequest
-from jaxbeb.selection.models.choice import Selection
 from jaxbeb.core.tree import Tree
+from jaxbeb.selection.models.choice import Selection
+from jaxbeb.selection.settings import FitRequest
+from jaxbeb.selection.simulate.design import Design
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,15 +6,15 @@ from functools import partial
 
 import numpy as np
 
+from jaxbeb.errors import InputError
 from jaxbeb.selection.fit.analysis import require_possible
 from jaxbeb.selection.fit.description import ratio_tests_of, site_posteriors
 from jaxbeb.selection.fit.fitting import Fitter
+from jaxbeb.selection.fit.optimum import WarmStart, no_warm_start
 from jaxbeb.selection.likelihood.gene import Gene
-from jaxbeb.selection.fit.optimum import Lift, no_lift
 from jaxbeb.selection.simulate.alignments import simulate
-from jaxbeb.errors import InputError
-from jaxbeb.selection.study.results import Replicate, ReplicateFit
 from jaxbeb.selection.study.job import Job
+from jaxbeb.selection.study.results import Replicate, ReplicateFit
 
 BATCH = 32  # replicates
 _DECIMALS = 6
@@ -41,10 +41,10 @@ def run_batched(job: Job, numbers: Sequence[int], total: int) -> Iterator[Replic
         yield from (replicate for replicate, _ in found if replicate.number in wanted)
 
 
-def _run(job: Job, number: int, lift: Lift = no_lift) -> tuple[Replicate, Fitter]:
+def _run(job: Job, number: int, warm_start: WarmStart = no_warm_start) -> tuple[Replicate, Fitter]:
     simulated, request = simulate(job.design, (*job.seed, number)), job.request
     gene = Gene(simulated.alignment, job.tree, request.codon_freq, request.estimate_freq)
-    fitter = Fitter(gene, request.branch_lengths, job.selection.base, lift)
+    fitter = Fitter(gene, request.branch_lengths, job.selection.base, warm_start)
     return _fitted(
         job, Replicate(1, number, simulated.values, (simulated.omegas > 1).astype(int), {}, ()), fitter
     ), fitter

@@ -1,60 +1,32 @@
-"""The headline and the few tables of any analysis but a fit, as text. Both summary and report show them."""
+"""The overview, figures and tables of a simulation study."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Sequence
+from operator import attrgetter
 
-from jaxbeb.dating.report import text
-from jaxbeb.selection.report import wording
-from jaxbeb.selection.scan.report import scan_overview
-from jaxbeb.output.overview import Overview, Section
-from jaxbeb.selection.study.results import Cell, Rate, SimulationResults, StudyResults, SweepResults
+import numpy as np
 
-_MOST_GENES = 10
+from jaxbeb.output.drawing import BLUE, GREY, ORANGE, WIDTH, Figure, Panel, legend
+from jaxbeb.output.overview import NamedFigures, Overview, Section, overview_report
+from jaxbeb.output.tables import Table
+from jaxbeb.output.text import with_error
+from jaxbeb.selection.report.figures import phylogram
+from jaxbeb.selection.study.results import Curves, Rate, StudyResults
 
-
-def overview(results: Any) -> Overview:
-    found = _OVERVIEWS[results.analysis](results)
-    return found._replace(sections=[section for section in found.sections if len(section.rows) > 1])
-
-
-def _simulation(results: SimulationResults) -> Overview:
-    first, count = results.genes[0], len(results.genes)
-    names = list(first.parameters)[:12]
-    parameters = [
-        (gene.file, *(f"{gene.parameters[name]:.4g}" for name in names)) for gene in results.genes[:_MOST_GENES]
-    ]
-    classes = [
-        (one.name, f"{one.proportion:.4g}", str((first.class_of_site == k).sum()), _listed(one.omegas.tolist()))
-        for k, one in enumerate(first.classes)
-    ]
-    return Overview(
-        "Simulation",
-        f"Simulated {count} alignment{'s' * (count > 1)} of {len(first.class_of_site)} codons under {results.model}, "
-        f"with seed {results.settings['seed']}.",
-        [
-            Section(
-                "Parameters" + f" of the first {_MOST_GENES}" * (count > _MOST_GENES),
-                [("File", *names), *parameters],
-                1,
-            ),
-            Section(f"Site classes of {first.file}", [("Class", "Proportion", "Sites", "Omega by label"), *classes], 1),
-        ],
-    )
+_MEANINGS = (
+    "Power is the share of truly selected sites that are called, the false-positive rate the share of the others that "
+    "are, and accuracy the share of calls that are right. After a test, a replicate that fails it calls no site."
+)
 
 
-def _listed(omegas: list[float]) -> str:
-    return wording.short(", ".join(f"{omega:.4g}" for omega in omegas), 60)
-
-
-def _study(results: StudyResults) -> Overview:
+def _overview(results: StudyResults) -> Overview:
     settings = results.settings
-    tests = [(f"{one.null} v {one.alternative}", wording.rate(one.significant)) for one in results.tests]
+    tests = [(f"{one.null} v {one.alternative}", _rate(one.significant)) for one in results.tests]
     sites = [
         (
             one.model,
             one.method,
             f"after the test against {one.after_test_against}" if one.after_test_against else "all",
-            *map(wording.rate, (one.power, one.false_positive_rate, one.accuracy)),
+            *map(_rate, (one.power, one.false_positive_rate, one.accuracy)),
         )
         for one in results.sites
     ]
@@ -83,43 +55,85 @@ def _study(results: StudyResults) -> Overview:
                 "Estimates", [("Model", "Parameter", "Mean truth", "Median error", "95% of errors"), *estimates], 2
             ),
         ],
+        aside=_MEANINGS if sites else "",
     )
 
 
-def _sweep(results: SweepResults) -> Overview:
-    axes, sections = list(results.runs[0].case), []
-    for name in dict.fromkeys(name for run in results.runs for name in run.tables):
-        rows = [(run.case, _as_text(row)) for run in results.runs for row in run.tables.get(name, ())]
-        if rows:
-            heading = [*axes, *(key.replace("_", " ") for key in rows[0][1])]
-            cells = [[*(wording.short(value, 60) for value in case.values()), *row.values()] for case, row in rows]
-            first = next(row for run in results.runs for row in run.tables.get(name, ()))
-            n_names = next((i for i, cell in enumerate(first.values()) if isinstance(cell, int | float)), 0)
-            sections.append(Section(name.capitalize(), [heading, *cells], len(axes) + n_names))
-    return Overview(
-        "Sweep", f"{len(results.runs)} cases over {', '.join(axes)}, each with a folder of its own.", sections
+def _rate(rate: Rate) -> str:
+    return with_error(rate.value, rate.se)
+
+
+def _with_errors(names: Sequence[str]) -> list[str]:
+    return [f"{name}{suffix}" for name in names for suffix in ("", "_se")]
+
+
+def _study_tests(results: StudyResults) -> Table:
+    rows = ((one.null, one.alternative, one.significant.value, one.significant.se) for one in results.tests)
+    return Table(("null", "alternative", *_with_errors(["significant"])), rows)
+
+
+def _study_sites(results: StudyResults) -> Table:
+    names, rates = ("model", "method", "after_test_against"), ("power", "false_positive_rate", "accuracy")
+    fields = attrgetter(*names, *(f"{rate}.{part}" for rate in rates for part in ("value", "se")))
+    return Table((*names, *_with_errors(rates)), map(fields, results.sites))
+
+
+def _study_curves(results: StudyResults) -> Table:
+    rates = "binned_accuracy", "accuracy", "power", "false_positive_rate"
+    columns = attrgetter(
+        "cutoffs", "sites_in_bin", "mean_in_bin", *(f"{r}.{p}" for r in rates for p in ("value", "se"))
+    )
+    return Table(
+        ("model", "method", "cutoff", "sites_in_bin", "mean_in_bin", *_with_errors(rates)),
+        ((one.model, one.method, *row) for one in results.curves for row in zip(*columns(one), strict=True)),
     )
 
 
-def _as_text(row: Mapping[str, Any]) -> dict[str, str]:
-    """A column with an error beside it takes that in."""
-
-    def text(key: str, value: Cell) -> str:
-        if f"{key}_se" in row:
-            return wording.rate(Rate(row[key], row[f"{key}_se"]))
-        if isinstance(value, float):
-            return f"{value:.3f}" if abs(value) >= 0.01 or not value else f"{value:.2g}"
-        return "-" if value is None else str(value)
-
-    return {key: text(key, value) for key, value in row.items() if not key.endswith("_se")}
+def _study_estimates(results: StudyResults) -> Table:
+    fields = "model", "parameter", "mean_truth", "median_error", "lower_error", "upper_error"
+    return Table(fields, map(attrgetter(*fields), results.estimates))
 
 
-_OVERVIEWS: dict[str, Any] = {
-    "simulate": _simulation,
-    "study": _study,
-    "sweep": _sweep,
-    "scan": scan_overview,
-    "evidence": text.evidence_overview,
-    "simulate_dated": text.simulation_overview,
-    "evidence_study": text.study_overview,
-}
+def _curve_figure(title: str, by_method: Sequence[Curves]) -> Figure:
+    """The four panels of figure 2 of Yang, Wong and Nielsen (2005), with whiskers of two standard errors."""
+    figure, colours = Figure(title, WIDTH, 560), {"BEB": BLUE, "NEB": ORANGE}
+    titles = {
+        "binned_accuracy": "(a) Accuracy within a bin",
+        "accuracy": "(b) Accuracy above a cut-off",
+        "power": "(c) Power",
+        "false_positive_rate": "(d) False-positive rate",
+    }
+    for index, (field, name) in enumerate(titles.items()):
+        rates = [getattr(one, field) for one in by_method]
+        known = np.concatenate([rate.value[np.isfinite(rate.value)] for rate in rates])
+        span = (
+            (min(known.min(initial=0.5) - 0.02, 0.5) * 0.95, 1.0) if index < 2 else (0, 1.15 * known.max(initial=0.01))
+        )
+        box = 60 + index % 2 * WIDTH / 2, 50 + index // 2 * 265, WIDTH / 2 - 90, 200
+        panel = Panel(figure, box, (0.5, 1.0), (max(span[0], 0.0), min(span[1], 1.0)))
+        figure.text(box[0], box[1] - 9, name, size=12)
+        if index < 2:
+            figure.lines([panel.at([0.5, 1], [0.5, 1])], GREY, 0.8, dashed=True)
+        for one, rate in reversed(list(zip(by_method, rates, strict=True))):
+            panel.curve(one.cutoffs if index else one.mean_in_bin, rate.value, 2 * rate.se, colours[one.method])
+        if not len(known):
+            figure.text(box[0] + box[2] / 2, box[1] + 60, "No sites to score", "middle", colour=GREY)
+        panel.axes("Cut-off" if index else "Mean posterior probability in the bin")
+    legend(figure, 60, 16, [(colours[one.method], one.method) for one in by_method])
+    return figure
+
+
+def _figures(results: StudyResults) -> NamedFigures:
+    for model in dict.fromkeys(one.model for one in results.curves):
+        title = f"Site calls under {model}, before any test. Whiskers are two standard errors"
+        yield f"curves {model}", _curve_figure(title, [one for one in results.curves if one.model == model])
+    yield "tree", phylogram("The true tree", results.tree)
+
+
+REPORT = overview_report(
+    StudyResults,
+    _overview,
+    tables={"tests": _study_tests, "sites": _study_sites, "curves": _study_curves, "estimates": _study_estimates},
+    figures=_figures,
+    compared={"tests": _study_tests, "sites": _study_sites},
+)

@@ -1,33 +1,10 @@
-"""What simulations, studies and sweeps store. docs/results.md describes each field."""
+"""What a study stores. docs/results.md describes each field."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from pydantic import Field
-
-from jaxbeb.selection.results import Floats, IfAny, Integers, RatioTest, Results, SiteClass
-
-
-@dataclass(frozen=True, eq=False)
-class SimulatedGene:
-    file: str
-    parameters: dict[str, float]
-    classes: tuple[SiteClass, ...]
-    class_of_site: Integers  # indices into `classes`
-    sequences: Annotated[dict[str, str] | None, Field(exclude=True)] = None  # on disk they are in `file`
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class SimulationResults(Results):
-    schema: Literal[1]
-    analysis: Literal["simulate"]
-    versions: dict[str, str]
-    settings: dict[str, Any]
-    model: str
-    tree: str
-    codon_frequencies: Floats
-    genes: tuple[SimulatedGene, ...]
-    notices: tuple[str, ...]
+from jaxbeb.output.results import Floats, IfAny, Integers, Results
+from jaxbeb.selection.results import RatioTest
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,24 +98,3 @@ class StudyResults(Results):
     curves: tuple[Curves, ...]
     estimates: tuple[Recovery, ...]
     notices: tuple[str, ...]
-
-
-Cell = str | bool | int | float | None
-
-
-@dataclass(frozen=True)
-class SweepRun:
-    case: dict[str, str]
-    folder: str
-    tables: dict[str, tuple[dict[str, Cell], ...]]  # the rows that are compared across runs
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class SweepResults(Results):
-    schema: Literal[1]
-    analysis: Literal["sweep"]
-    versions: dict[str, str]
-    settings: dict[str, Any]
-    runs: tuple[SweepRun, ...]
-    notices: tuple[str, ...]
-    results: Annotated[tuple[Any, ...], Field(exclude=True)] = ()  # each run's; on disk they are in its folder

@@ -6,22 +6,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxbeb.selection.simulate.inputs import read_design
-from jaxbeb.output.folder import Progress, begin_resumable, engine, open_resumable_folder, save, silent, versions
-from jaxbeb.runner.replicates import gather_replicates
-from jaxbeb.selection.simulate.design import Design
-from jaxbeb.selection.likelihood.memory import estimated_bytes, gpu_suits
-from jaxbeb.selection.settings import FitRequest, own_models
-from jaxbeb.selection.models.choice import select_models
-from jaxbeb.selection.simulate.settings import StudyRequest
+from jaxbeb.core.progress import Progress, silent
 from jaxbeb.errors import InputError
+from jaxbeb.output.analysis import Analysis
 from jaxbeb.output.checkpoints import Checkpoints
-from jaxbeb.output.storage import OutputFolder
-from jaxbeb.selection.study.results import Replicate, StudyResults
-from jaxbeb.runtime.memory import require_memory
+from jaxbeb.output.folder import OutputFolder, begin_resumable, open_resumable_folder, save
 from jaxbeb.runner.pool import Workers
+from jaxbeb.runner.replicates import gather_replicates
+from jaxbeb.runtime.engine import engine, versions
+from jaxbeb.runtime.memory import require_memory
+from jaxbeb.selection.likelihood.memory import estimated_bytes, gpu_suits
+from jaxbeb.selection.models.choice import select_models
+from jaxbeb.selection.settings import FitRequest, own_models
+from jaxbeb.selection.simulate.design import Design
+from jaxbeb.selection.simulate.inputs import read_design
 from jaxbeb.selection.study import scoring
 from jaxbeb.selection.study.job import Job
+from jaxbeb.selection.study.report import REPORT
+from jaxbeb.selection.study.results import Replicate, StudyResults
+from jaxbeb.selection.study.settings import StudyRequest
 
 
 class _Checked(NamedTuple):
@@ -119,3 +122,6 @@ def _scored(replicates: Sequence[Replicate], design: Design, request: StudyReque
         estimates=scoring.score_estimates(fitted, design.model),
         notices=tuple(notices),
     )
+
+
+STUDY = Analysis(StudyRequest, check_study, run_study, REPORT, resumes=True)

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from jaxbeb.selection.study.results import Replicate
-from jaxbeb.runtime.devices import on_gpu
 from jaxbeb.runner.pool import Workers
+from jaxbeb.runtime.devices import on_gpu
 from jaxbeb.selection.study import replicates
 from jaxbeb.selection.study.job import Job
+from jaxbeb.selection.study.results import Replicate
 
 _FEWEST_FOR_WORKERS = 4  # each takes over a second to start
 

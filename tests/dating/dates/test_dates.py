@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxbeb import InputError
-from jaxbeb.dating.settings import EvidenceSettings
 from jaxbeb.dating.dates.calendar import read_date
 from jaxbeb.dating.dates.reading import DateOptions, dates_from_names, dates_from_table
+from jaxbeb.dating.settings import EvidenceSettings
 from tests.helpers import mangled, source
 
 NAMES = "A one", "B", "C_3"

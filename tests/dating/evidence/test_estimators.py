@@ -5,8 +5,7 @@ import pytest
 from scipy import signal, stats
 
 import jaxbeb
-from jaxbeb.dating.evidence import annealed_paths
-from jaxbeb.dating.evidence import estimators
+from jaxbeb.dating.evidence import annealed_paths, estimators
 from tests.reference import dated as twin
 
 # Five means with standard normal priors, each seen once with this precision.

@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from jaxbeb.dating.evidence.estimators import bridge
+from jaxbeb.dating.evidence.reference_fit import fit_working
 from jaxbeb.dating.mcmc import state as layout
 from jaxbeb.dating.mcmc.clades import sampled_clades
 from jaxbeb.dating.mcmc.sampler import POSTERIOR, Chains
 from jaxbeb.dating.mcmc.schedule import first_steps
 from jaxbeb.dating.mcmc.state import durations, flattened, picked
 from jaxbeb.dating.mcmc.tree_moves import TREE_MOVES
-from jaxbeb.dating.evidence.reference_fit import fit_working
-from jaxbeb.dating.evidence.estimators import bridge
 from jaxbeb.dating.model.parameters import CLOCKS, COALESCENTS
 from tests.dating.helpers import alignment, prior_draws, sampler_for
 

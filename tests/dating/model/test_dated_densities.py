@@ -7,19 +7,19 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
-from jaxbeb.dating.inputs import read_dated_inputs
-from jaxbeb.dating.settings import EvidenceRequest
 from jaxbeb.dating.alignment import DatedAlignment
+from jaxbeb.dating.inputs import read_dated_inputs
 from jaxbeb.dating.mcmc import state as layout
 from jaxbeb.dating.mcmc.columns import columns, lineages_below
-from jaxbeb.dating.model.problem import sites_of
 from jaxbeb.dating.mcmc.sampler import POSTERIOR, Chains
 from jaxbeb.dating.mcmc.schedule import first_steps
 from jaxbeb.dating.mcmc.start import starting_state
 from jaxbeb.dating.mcmc.state import durations, flattened, picked, stacked
+from jaxbeb.dating.model.demography import Demography, log_coalescent
 from jaxbeb.dating.model.parameters import CLOCKS, COALESCENTS
 from jaxbeb.dating.model.priors import read_prior
-from jaxbeb.dating.model.demography import Demography, log_coalescent
+from jaxbeb.dating.model.problem import sites_of
+from jaxbeb.dating.settings import EvidenceRequest
 from tests.dating.helpers import LAWS, PRIORS, alignment, as_state, prior_draws, sampler_for
 from tests.reference import dated as twin
 

@@ -5,8 +5,8 @@ import pytest
 from scipy import integrate, linalg, stats
 
 import jaxbeb
-from jaxbeb.dating.simulate.genealogy import simulate_genealogy, simulate_rates
 from jaxbeb.dating.model.demography import Demography
+from jaxbeb.dating.simulate.genealogy import simulate_genealogy, simulate_rates
 from tests.reference import dated as twin
 
 SIZES = {

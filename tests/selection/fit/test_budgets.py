@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import jaxbeb
-from jaxbeb.selection.fit import intervals
-from jaxbeb.selection.fit.explorer import Explorer
 from jaxbeb.optimize import information, profile
 from jaxbeb.optimize.ascent import Curvature, climb
+from jaxbeb.selection.fit import intervals
+from jaxbeb.selection.fit.explorer import Explorer
 
 
 def fit_m2a(selected_gene, out):
@@ -73,7 +73,7 @@ def test_an_end_is_marked_when_a_ridge_is_left_unfollowed(ridges, unconverged, s
     def one_rival_above_omega2(self, objective, name, end, bound, floor, thorough):
         if name != "omega2" or bound < best or offered:
             return None
-        offered.append(intervals.polish(objective.holding(name, 1.1 * best), end.estimate))
+        offered.append(intervals.refine(objective.holding(name, 1.1 * best), end.estimate))
         return offered[0]
 
     monkeypatch.setattr(Explorer, "held_rival", one_rival_above_omega2)

@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from jaxbeb.models import Beta
+from jaxbeb.optimize.jets import Jet
 from jaxbeb.selection.likelihood.beta import median_classes
 from jaxbeb.selection.likelihood.mixture import MixtureLikelihood
 from jaxbeb.selection.likelihood.objective import Estimate, Objective
-from jaxbeb.optimize.jets import Jet
-from jaxbeb.models import Beta
 from jaxbeb.selection.models.catalog import catalog
 from tests.helpers import gene_of, sense_frequencies, with_lengths
 from tests.reference import twin

@@ -5,10 +5,10 @@ import jax
 import numpy as np
 import pytest
 
-from jaxbeb.selection.sites import grid
+from jaxbeb.selection.likelihood import pruning
 from jaxbeb.selection.likelihood.kernel import Batching, Constants, chain_of
 from jaxbeb.selection.likelihood.mixture import MixtureLikelihood
-from jaxbeb.selection.likelihood import pruning
+from jaxbeb.selection.sites import grid
 from tests.helpers import gene_of, mixture_of, sense_frequencies, twin_tree
 from tests.reference import twin
 from tests.reference.simulate import evolve, random_frequencies, random_tree

@@ -13,9 +13,9 @@ import psutil
 import pytest
 from distributed import Client, LocalCluster
 
-from jaxbeb.selection.scan.settings import ScanRequest
 from jaxbeb.runtime.memory import GIB, memory_limit
 from jaxbeb.selection.scan.cluster import connected
+from jaxbeb.selection.scan.settings import ScanRequest
 from jaxbeb.selection.scan.worker import start_worker
 from tests.helpers import survivors
 

@@ -11,7 +11,6 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from pathlib import Path
 
 import dask
 import numpy as np
@@ -23,22 +22,22 @@ from hypothesis import strategies as st
 
 import jaxbeb
 from jaxbeb import InputError
-from jaxbeb.selection.inputs import read_inputs
-from jaxbeb.selection.settings import FitRequest
-from jaxbeb.selection.scan.settings import ScanOptions, ScanRequest
-from jaxbeb.selection.scan.gene_list import list_genes
 from jaxbeb.models import CodonModel, Omega
 from jaxbeb.output import checkpoints
-from jaxbeb.selection.scan.results import GeneOutcome, GeneTest
+from jaxbeb.selection.inputs import read_inputs
 from jaxbeb.selection.scan import cluster
 from jaxbeb.selection.scan.false_discovery import with_q_values
-from tests.helpers import command, fasta, mangled, survivors, table
+from jaxbeb.selection.scan.gene_list import list_genes
+from jaxbeb.selection.scan.results import GeneOutcome, GeneTest
+from jaxbeb.selection.scan.settings import ScanOptions, ScanRequest
+from jaxbeb.selection.settings import FitRequest
+from tests.helpers import ROOT, command, fasta, mangled, survivors, table
 
 TREE = "(((a:0.6,b:0.3):0.2,c:0.4):0.1,(d:0.3,e:0.5):0.1);"
 OPTIONS = {"models": "A-null,A", "foreground": "a", "se": "none", "grid_size": 3}
 FLAGS = [f"--{key.replace('_', '-')}={value}" for key, value in OPTIONS.items()]
 GOOD = {"whole": "", "=1+1": "e", "<b>x": "bd"}  # with the species that each lacks
-STORED = Path(__file__).parent / "stored" / "schema-1-scan"
+STORED = ROOT / "tests/stored" / "schema-1-scan"
 
 
 @pytest.fixture(scope="module")

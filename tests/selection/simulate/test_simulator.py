@@ -9,9 +9,9 @@ from scipy import stats
 
 import jaxbeb
 from jaxbeb import InputError
+from jaxbeb.core.alignment import masked_like
 from jaxbeb.selection.likelihood.frequency_models import given_frequencies
 from jaxbeb.selection.likelihood.gene import Gene
-from jaxbeb.core.alignment import masked_like
 from jaxbeb.selection.models.catalog import catalog
 from tests.helpers import alignment_of, command, estimates, table, twin_tree
 from tests.reference import twin
@@ -98,8 +98,8 @@ def test_the_files_are_fitted_back_to_their_parameters(tmp_path):
 
 @pytest.mark.parametrize("codon_freq", ["F3x4", "F3x4MG", "FMutSel0"])
 def test_a_stored_fit_gives_back_its_own_process(codon_freq, selected_gene, tmp_path):
-    from jaxbeb.selection.simulate.inputs import read_design
     from jaxbeb.selection.inputs import read_inputs
+    from jaxbeb.selection.simulate.inputs import read_design
     from jaxbeb.selection.simulate.settings import Simulation
 
     request = jaxbeb.FitRequest(

@@ -5,7 +5,6 @@ import shutil
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import numpy as np
 import psutil
@@ -13,24 +12,24 @@ import pytest
 
 import jaxbeb
 from jaxbeb import InputError
-from jaxbeb.selection.study.run import check_study
+from jaxbeb.models import CodonModel, Omega
+from jaxbeb.output.storage import to_json
+from jaxbeb.runtime.lockstep import in_lockstep
 from jaxbeb.selection.fit.batch import Batch
 from jaxbeb.selection.fit.fitting import Fitter
 from jaxbeb.selection.likelihood.gene import Gene
-from jaxbeb.selection.simulate.alignments import simulate
-from jaxbeb.selection.simulate.settings import StudyRequest
-from jaxbeb.models import CodonModel, Omega
 from jaxbeb.selection.results import RatioTest
-from jaxbeb.output.storage import to_json
-from jaxbeb.selection.study.results import Replicate, ReplicateFit
-from jaxbeb.runtime.lockstep import in_lockstep
+from jaxbeb.selection.simulate.alignments import simulate
 from jaxbeb.selection.study import scoring
+from jaxbeb.selection.study.results import Replicate, ReplicateFit
+from jaxbeb.selection.study.run import check_study
+from jaxbeb.selection.study.settings import StudyRequest
 from scripts.check_batch import batched_heights
-from tests.helpers import command, survivors, table
+from tests.helpers import ROOT, command, survivors, table
 
 SIMULATE = {"tree": "((a:0.5,b:0.7):0.4,c:0.8,d:0.6);", "classes": [[0.8, 0.2], [0.2, 5]], "codons": 60}
 SMALL = {"simulate": SIMULATE, "fit": {"models": ["M1a", "M2a"], "grid_size": 3}}
-STORED = Path(__file__).parent / "stored" / "schema-1-study"
+STORED = ROOT / "tests/stored" / "schema-1-study"
 
 
 def replicate(truth, probabilities, p_value):
@@ -133,7 +132,7 @@ def test_optaxs_batched_climbs_reach_the_single_fits_optima():
     job = check_study(StudyRequest.checked({"simulate": SIMULATE, "fit": {"models": "M0,M2a"}})).job
     base, models = job.selection.base, job.selection.models
     genes = [Gene(simulate(job.design, (1, number)).alignment, job.tree) for number in (1, 2, 3)]
-    heights = Batch(3).map(lambda gene, lift: batched_heights(base, models, gene, lift), genes)
+    heights = Batch(3).map(lambda gene, warm_start: batched_heights(base, models, gene, warm_start), genes)
     for gene, own in zip(genes, heights, strict=True):
         single = Fitter(gene, base=base).fit_all(models)
         assert own == pytest.approx({name: optimum.lnL for name, optimum in single.items()}, abs=1e-3)
