@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from jaxbeb.core.genetic_code import NCBI_OF_ICODE
+from jaxbeb.core.notices import Notice
 from jaxbeb.selection.settings import BebLengths, FitRequest
 
 CODON_FREQUENCIES = ("Fequal", "F1x4", "F3x4", "F61", "F1x4MG", "F3x4MG", "FMutSel0", "FMutSel")
@@ -151,23 +152,32 @@ class Control:
             if sites == 3 and self.fix_omega:
                 yield "fix_omega", "the discrete model, NSsites = 3, has no omega to fix"
 
-    def notices(self) -> list[str]:
+    def notices(self) -> list[Notice]:
         notices = [
-            f"{name} = {getattr(self, name):g} changes nothing, as in codeml: {reason}."
+            Notice("idle-option", f"{name} = {getattr(self, name):g} changes nothing, as in codeml: {reason}.")
             for name, reason in _ALWAYS_IDLE.items()
             if getattr(self, name) != getattr(Control, name)
         ]
         notices += [
-            f"{name} = {getattr(self, name)} was read as 1, as in codeml."
+            Notice("option-changed", f"{name} = {getattr(self, name)} was read as 1, as in codeml.")
             for name in _SWITCHES
             if getattr(self, name) not in (0, 1)
         ]
         if self.RateAncestor:
-            notices.append("RateAncestor was ignored: no ancestral sequences are written. The fit is the same.")
+            notices.append(
+                Notice(
+                    "option-changed",
+                    "RateAncestor was ignored: no ancestral sequences are written. The fit is the same.",
+                )
+            )
         if self.getSE == 2:
-            notices.append("getSE = 2 was read as 1: no errors of dN and dS, and no rst2, are written.")
+            notices.append(
+                Notice("option-changed", "getSE = 2 was read as 1: no errors of dN and dS, and no rst2, are written.")
+            )
         if not (self.is_batch or self.is_pairwise) and self.NSsites[0] in (7, 8) and self.ncatG < 10:
-            notices.append(f"The beta distribution has {self.ncatG} classes (ncatG), where 10 are usual.")
+            notices.append(
+                Notice("few-classes", f"The beta distribution has {self.ncatG} classes (ncatG), where 10 are usual.")
+            )
         return notices
 
     def request(self, beb_lengths: BebLengths, device: str | None) -> FitRequest:

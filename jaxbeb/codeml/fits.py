@@ -9,6 +9,7 @@ import numpy as np
 from jaxbeb.codeml.results import CodemlFit, TreeFits
 from jaxbeb.codeml.vector import CodemlVector
 from jaxbeb.core.alignment import is_resolved
+from jaxbeb.core.notices import Notice
 from jaxbeb.errors import InputError
 from jaxbeb.selection.checks.fixed_lengths import length_scale
 from jaxbeb.selection.fit.analysis import require_possible, start_fitter, uninformative
@@ -60,7 +61,7 @@ def fit_tree(
     reported: Sequence[tuple[int, str]],
     request: FitRequest,
     given: GivenValues | None,
-) -> tuple[TreeFits, list[str]]:
+) -> tuple[TreeFits, list[Notice]]:
     """`reported` has each NSsites with its model's name."""
     models = {model.name: model for model in selection.models}
     if given and given.are_final:
@@ -75,8 +76,13 @@ def fit_tree(
         notices = uninformative(fitter, [model for model in selection.models if model.needs_labels])
         if request.branch_lengths == "fixed" and length_scale(gene, selection.base).is_another_unit:
             notices.append(
-                "The fixed branch lengths are far from this gene's substitutions per codon. They were used as codeml "
-                "uses them, which distorts omega and can pass as selection; fix_blength = 3 estimates their scale."
+                Notice(
+                    "length-unit",
+                    "The fixed branch lengths are far from this gene's substitutions per codon. They were used as "
+                    "codeml uses them, which distorts omega and can pass as selection; fix_blength = 3 estimates their "
+                    "scale.",
+                    "warning",
+                )
             )
     fits = [_described(fitter, optimum, sites, request) for (sites, _), optimum in zip(reported, found, strict=True)]
     score = parsimony_score(gene) if is_resolved(gene.alignment.cells).all() else -1

@@ -12,6 +12,7 @@ from jaxbeb.codeml.models import select_as_codeml
 from jaxbeb.core.alignment import Alignment
 from jaxbeb.core.arrays import Flags, as_ranges
 from jaxbeb.core.genetic_code import find_genetic_code
+from jaxbeb.core.notices import Notice
 from jaxbeb.core.tree import Tree
 from jaxbeb.io import phylip
 from jaxbeb.io.alignment import read_alignment
@@ -42,7 +43,7 @@ class DataSet:
     whole_alignment: Alignment  # before any columns were dropped
     gaps: Flags  # the cells of `whole_alignment` that were written as ---
     trees: list[PlannedTree]
-    notices: list[str]
+    notices: list[Notice]
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class _TreeBlock:
     """The trees that one alignment is fitted on."""
 
     trees: list[Newick]
-    notices: list[str]
+    notices: list[Notice]
 
 
 def read_data_sets(control: Control, request: FitRequest) -> list[DataSet]:
@@ -110,8 +111,12 @@ def _read_alignment(source: Source, request: FitRequest) -> DataSet:
         )
     if len(dropped := np.setdiff1d(whole.columns, alignment.columns)):
         notices.append(
-            "As in codeml, sites are renumbered without the columns that have a gap, an ambiguous base or a stop: "
-            f"{as_ranges(dropped)}."
+            Notice(
+                "dropped-columns",
+                "As in codeml, sites are renumbered without the columns that have a gap, an ambiguous base or a stop: "
+                f"{as_ranges(dropped)}.",
+                columns=dropped,
+            )
         )
     return DataSet(alignment, whole, read.gaps, [], notices)
 
@@ -137,7 +142,10 @@ def _tree_blocks(source: Source, trees: Iterator[tuple[int | None, Newick]], con
         # The header is wrong, often a copy of the alignment's, so the file is read as if it had none.
         if notes := _NOTES.search(source.text, first.end):
             found = [read for read in found if read.end <= notes.start()]
-        notice = f"The header of {source.path} announces {announced} trees, but it holds {len(found)}. Each was fitted."
+        notice = Notice(
+            "tree-count",
+            f"The header of {source.path} announces {announced} trees, but it holds {len(found)}. Each was fitted.",
+        )
         return _TreeBlock(found, [notice])
 
     return [block() for _ in range(count)] if use == "separate_trees" else [block()] * count
@@ -155,10 +163,18 @@ def _plan_tree(
     place, notices = f"{source.path}{source.part}", [] if from_main_tree else found.notices
     if control.model > 1:
         lost = sorted(found.written_labels - {0, *tree.labels.tolist()})
-        notices += [f"Label #{label} marks no branch of {place}: it is on the root, or was pruned." for label in lost]
+        notices += [
+            Notice(
+                "lost-label", f"Label #{label} marks no branch of {place}: it is on the root, or was pruned.", "warning"
+            )
+            for label in lost
+        ]
     if tree.is_rooted and len(tree.tips) > 2:
         notices.append(
-            f"The tree in {place} is rooted. As in codeml, both branches at the root are fitted and counted in np."
+            Notice(
+                "root-kept",
+                f"The tree in {place} is rooted. As in codeml, both branches at the root are fitted and counted in np.",
+            )
         )
     if control.fix_blength > 1:
         require_lengths(source, tree, f"fix_blength = {control.fix_blength}", scaled=control.fix_blength == 3)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from jaxbeb.codeml.control import Control
+from jaxbeb.core.notices import Notice
 from jaxbeb.errors import InputError
 from jaxbeb.selection.models.catalog import M0, catalog, discrete
 from jaxbeb.selection.models.choice import MAX_FREE_RATIOS, MAX_GRID_POINTS, Selection
@@ -32,7 +33,10 @@ def select_as_codeml(
         *before, model = _models(control, sites, labels)
         if model.grid_points(request.grid_size) > MAX_GRID_POINTS:
             notices.append(
-                f"The grid for {model.n_labels} branch types is too large, so rst has only naive posteriors."
+                Notice(
+                    "no-beb",
+                    f"The grid for {model.n_labels} branch types is too large, so rst has only naive posteriors.",
+                )
             )
             model = replace(model, prior={})
         models |= {one.name: base if one is M0 else one.fix(**request.fix) for one in (*before, model)}
@@ -56,7 +60,7 @@ def _models(control: Control, sites: int, labels: Sequence[int]) -> list[CodonMo
     return [model.with_beta_classes(control.ncatG) if model.has_beta and not control.is_batch else model]
 
 
-def _check_labels(control: Control, labels: Sequence[int], place: str) -> list[str]:
+def _check_labels(control: Control, labels: Sequence[int], place: str) -> list[Notice]:
     """Refuse labels that the model cannot use, and return a notice for any that codeml passes over in silence."""
     asked, used = f"{place}: model = {control.model} with NSsites = {control.NSsites[0]}", set(labels)
     if control.model == 1 and len(labels) > MAX_FREE_RATIOS:
@@ -73,9 +77,13 @@ def _check_labels(control: Control, labels: Sequence[int], place: str) -> list[s
     if max(used) >= MAX_FREE_RATIOS:
         raise InputError(f"{asked} cannot use the label {max(used)}.", "Number the labels 1, 2, 3 and so on.")
     if used == {0}:
-        return [f"No branch of {place} has a label, so all share one omega."]
+        return [Notice("no-labels", f"No branch of {place} has a label, so all share one omega.", "warning")]
     return [
-        f"No branch of {place} has label {label}. Its omega means nothing, and np counts it as codeml does; "
-        "leave it out of a test's degrees of freedom."
+        Notice(
+            "unused-label",
+            f"No branch of {place} has label {label}. Its omega means nothing, and np counts it as codeml does; "
+            "leave it out of a test's degrees of freedom.",
+            "warning",
+        )
         for label in sorted(set(range(max(used))) - used)
     ]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from jaxbeb.core.alignment import Alignment
 from jaxbeb.core.arrays import Flags, Floats
+from jaxbeb.core.notices import Notice
 from jaxbeb.core.tree import Tree
 from jaxbeb.selection.results import ModelFit
 
@@ -61,4 +62,4 @@ class DataSetResults:
     trees: list[TreeFits]
     comparisons: list[Floats]  # for each site model, [trees, 6]: lnL, its deficit, that one's SE, pKH, pSH, pRELL
     pairs: list[PairFit]
-    notices: list[str]
+    notices: list[Notice]

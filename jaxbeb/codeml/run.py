@@ -14,6 +14,7 @@ from jaxbeb.codeml.control_file import read_control, read_values
 from jaxbeb.codeml.files import output_files, output_names
 from jaxbeb.codeml.inputs import DataSet, read_data_sets
 from jaxbeb.codeml.results import DataSetResults, TreeFits
+from jaxbeb.core.notices import Notice
 from jaxbeb.core.progress import Progress, silent
 from jaxbeb.errors import InputError
 from jaxbeb.io.names import listed
@@ -101,13 +102,16 @@ def _analyse(
         )
         if impossible := [f"{pair.later + 1} v {pair.earlier + 1}" for pair in pairs if np.isnan(pair.lnL)]:
             notices.append(
-                f"These pairs have probability zero, so their estimates are nan: {listed(impossible, 50)}. Every path "
-                "between two of their codons passes through one of frequency zero. Try CodonFreq = 0 or 1."
+                Notice(
+                    "impossible-pairs",
+                    f"These pairs have probability zero, so their estimates are nan: {listed(impossible, 50)}. Every "
+                    "path between two of their codons passes through one of frequency zero. Try CodonFreq = 0 or 1.",
+                    "warning",
+                )
             )
     elif given:
-        notices.append(
-            f"{given.path} gave " + ("the parameters; nothing was fitted." if given.are_final else "a start.")
-        )
+        gave = "the parameters; nothing was fitted" if given.are_final else "a start"
+        notices.append(Notice("given-values", f"{given.path} gave {gave}."))
     for planned in data_set.trees:
         gene = Gene(replace(alignment, names=planned.names), planned.tree, request.codon_freq, request.estimate_freq)
         reported = list(zip(control.NSsites, planned.reported, strict=True))
@@ -133,7 +137,7 @@ def _analyse(
     )
 
 
-def _departures(tree: TreeFits, control: Control) -> list[str]:
+def _departures(tree: TreeFits, control: Control) -> list[Notice]:
     """These avoid the words that scripts search the main file for."""
     fits = {f"NSsites {one.site_model}": one.fit for one in tree.fits}
     notices = doubts(fits)
@@ -141,16 +145,30 @@ def _departures(tree: TreeFits, control: Control) -> list[str]:
         if fit.beb and (widened := fit.beb.widened_axes):
             ranges = "; ".join(f"{key.replace('omega', 'w')} {axis.distribution}" for key, axis in widened.items())
             notices.append(
-                f"The site probabilities of {name} depart from codeml's. An omega lies above codeml's grid, which "
-                f"inflates them, so the grid was widened, with points on a log scale: {ranges}. The fit itself is "
-                "unchanged. `jaxbeb codeml --beb-lengths mle` gives codeml's figures."
+                Notice(
+                    "beb-departs",
+                    f"The site probabilities of {name} depart from codeml's. An omega lies above codeml's grid, which "
+                    f"inflates them, so the grid was widened, with points on a log scale: {ranges}. The fit itself is "
+                    "unchanged. `jaxbeb codeml --beb-lengths mle` gives codeml's figures.",
+                    models=[name],
+                )
             )
         if fit.beb and fit.beb.held_at:
             notices.append(
-                f"The site probabilities of {name} depart from codeml's. An omega lies above the grid, where codeml's "
-                "collapse, so branch lengths were held at the best fit within it. The fit itself is unchanged. "
-                "`jaxbeb codeml --beb-lengths mle` gives codeml's figures."
+                Notice(
+                    "beb-departs",
+                    f"The site probabilities of {name} depart from codeml's. An omega lies above the grid, where "
+                    "codeml's collapse, so branch lengths were held at the best fit within it. The fit itself is "
+                    "unchanged. `jaxbeb codeml --beb-lengths mle` gives codeml's figures.",
+                    models=[name],
+                )
             )
         if control.model == 3 == control.NSsites[0] and fit.parameters["omega1"].bound == "upper":
-            notices.append("In model D, w1 stopped at codeml's limit. `jaxbeb fit --models D` has no such limit.")
+            notices.append(
+                Notice(
+                    "at-codemls-limit",
+                    "In model D, w1 stopped at codeml's limit. `jaxbeb fit --models D` has no such limit.",
+                    models=[name],
+                )
+            )
     return notices

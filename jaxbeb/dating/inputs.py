@@ -6,6 +6,7 @@ import numpy as np
 
 from jaxbeb.core.arrays import Integers
 from jaxbeb.core.limits import MAX_DATED_TIPS
+from jaxbeb.core.notices import Notice
 from jaxbeb.dating.alignment import ANY_BASE, DatedAlignment, compressed
 from jaxbeb.dating.dates.reading import DateOptions, ReadDates, dates_from_names, dates_from_table
 from jaxbeb.dating.prior_checks import require_representable, unused_priors
@@ -24,7 +25,7 @@ _FEWEST_SITES_TO_JUDGE = 30
 class DatedInputs(NamedTuple):
     alignment: DatedAlignment
     files: dict[str, InputFile]
-    notices: list[str]
+    notices: list[Notice]
 
 
 def read_dated_inputs(request: EvidenceRequest) -> DatedInputs:
@@ -55,10 +56,22 @@ def read_dated_inputs(request: EvidenceRequest) -> DatedInputs:
         # Judged on every sequence: leaving some out makes sites constant even in an alignment of SNPs.
         _refuse_snps(sources["alignment"], all_masks)
     if dates is not None and not np.ptp(dates) and "clock_rate" not in request.priors:
-        notices.append("All the dates are equal, so the rate is fixed at 1 and time is in substitutions per site.")
+        notices.append(
+            Notice(
+                "equal-dates",
+                "All the dates are equal, so the rate is fixed at 1 and time is in substitutions per site.",
+                "warning",
+            )
+        )
     alignment = compressed(names, masks, dates, request.constant_sites)
     if empty := [name for name, row in zip(names, masks, strict=True) if (row == ANY_BASE).all()]:
-        notices.append(f"A sequence with no known base is placed by the prior alone: {listed(empty)}.")
+        notices.append(
+            Notice(
+                "empty-sequence",
+                f"A sequence with no known base is placed by the prior alone: {listed(empty)}.",
+                "warning",
+            )
+        )
     require_representable(request, float(alignment.heights.max()))
     files = {role: InputFile(str(source.path), source.sha256) for role, source in sources.items()}
     return DatedInputs(alignment, files, notices + unused_priors(request))

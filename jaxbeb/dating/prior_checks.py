@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from jaxbeb.core.notices import Notice
 from jaxbeb.dating.model.demography import GREATEST_INTENSITY, Demography, curve
 from jaxbeb.dating.model.parameters import DEMOGRAPHIC
 from jaxbeb.dating.results import ModelEvidence
@@ -35,7 +36,7 @@ def require_representable(settings: EvidenceSettings, span: float) -> None:
                 )
 
 
-def prior_conflicts(results: Mapping[str, ModelEvidence], settings: EvidenceSettings, span: float) -> list[str]:
+def prior_conflicts(results: Mapping[str, ModelEvidence], settings: EvidenceSettings, span: float) -> list[Notice]:
     """A prior in the wrong unit, or with a mean typed for its log, decides the Bayes factors by itself."""
     rng, found = np.random.default_rng(0), dict[str, list[str]]()
     for name, model in settings.named_models().items():
@@ -44,16 +45,21 @@ def prior_conflicts(results: Mapping[str, ModelEvidence], settings: EvidenceSett
             if prior.family != "fixed" and not 0.001 < below < 0.999:
                 found.setdefault(parameter, []).append(name)
     return [
-        f"The estimate of {parameter} lies in the outer 0.1% of its prior under {listed(names)}, so that prior weighs "
-        "heavily on the Bayes factors. Check its scale."
+        Notice(
+            "prior-conflict",
+            f"The estimate of {parameter} lies in the outer 0.1% of its prior under {listed(names)}, so that prior "
+            "weighs heavily on the Bayes factors. Check its scale.",
+            "warning",
+            models=names,
+        )
         for parameter, names in found.items()
     ]
 
 
-def unused_priors(request: EvidenceRequest) -> list[str]:
+def unused_priors(request: EvidenceRequest) -> list[Notice]:
     models = request.named_models()
     for name, model in models.items():
         if stray := set(model.priors) - set(request.priors_of(model, 1.0)):
             raise InputError(f"models.{name}.priors: this model has no {min(stray)}.", "Remove that prior.")
     unused = set(request.priors).difference(*(request.priors_of(model, 1.0) for model in models.values()))
-    return [f"No model uses the prior of {', '.join(sorted(unused))}."] * bool(unused)
+    return [Notice("unused-prior", f"No model uses the prior of {', '.join(sorted(unused))}.")] * bool(unused)

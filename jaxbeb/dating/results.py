@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from jaxbeb.output.results import Floats, IfAny, InputFile, Integers, Results
+from jaxbeb.output.results import Floats, IfAny, InputFile, Integers, Notices, Results
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ class EvidenceResults(Results):
     substitution: str
     evidence: dict[str, ModelEvidence]
     bayes_factors: tuple[BayesFactor, ...]  # every pair, the better model first
-    notices: tuple[str, ...]
+    notices: Notices
 
     def ranked(self) -> list[str]:
         """The models' names, best first."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 import numpy as np
 
+from jaxbeb.core.notices import Notice
 from jaxbeb.core.progress import Progress, silent
 from jaxbeb.dating.alignment import DatedAlignment
 from jaxbeb.dating.chain_store import ChainStore
@@ -110,8 +111,13 @@ def run_evidence(request: EvidenceRequest, progress: Progress = silent) -> Evide
     for name, one in models.items():
         if one.unmet:
             notices.append(
-                f"{name} is not to be relied on yet: {'; '.join(one.unmet)}. Run again with a higher max_sweeps and "
-                "target_ess; with the same folder, the chains go on from where they stopped."
+                Notice(
+                    "unmet-target",
+                    f"{name} is not to be relied on yet: {'; '.join(one.unmet)}. Run again with a higher max_sweeps "
+                    "and target_ess; with the same folder, the chains go on from where they stopped.",
+                    "warning",
+                    models=[name],
+                )
             )
     results = EvidenceResults(
         schema=1,

@@ -18,6 +18,7 @@ from jaxbeb.core.alignment import (
 )
 from jaxbeb.core.arrays import Flags, Integers, as_ranges
 from jaxbeb.core.genetic_code import CODON_BASES, NCBI_OF_ICODE, GeneticCode, genetic_codes
+from jaxbeb.core.notices import Notice
 from jaxbeb.io import nexus, phylip
 from jaxbeb.io.sequences import Sequences, check_size, read_clustal, read_fasta, read_mega
 from jaxbeb.io.text import Source
@@ -31,15 +32,13 @@ _MASK_OF_BYTE = np.zeros(256, np.uint8)
 for _symbol, _mask in (BASE_MASKS | dict.fromkeys("X~" + _FRAMESHIFT, _ANY_BASE)).items():
     _MASK_OF_BYTE[[ord(_symbol), ord(_symbol.lower())]] = _mask
 
-FINAL_STOPS = "A final stop codon was treated as missing"
-
 
 @dataclass(frozen=True)
 class ReadAlignment:
     alignment: Alignment
     gaps: Flags  # [sequences, sites]; written as ---, so no residue at all, unlike NNN
     end: int  # where it stops in the text
-    notices: list[str]
+    notices: list[Notice]
 
 
 def read_alignment(source: Source, code: GeneticCode, stop_rule: Stops = "refuse") -> ReadAlignment:
@@ -51,7 +50,13 @@ def read_alignment(source: Source, code: GeneticCode, stop_rule: Stops = "refuse
     broken = (codons == ord(_FRAMESHIFT)).any(-1)
     if broken.any():
         cells[broken] = UNKNOWN_CELL
-        notices.append(f"Codons with a frameshift mark (!) were treated as missing: {broken.sum()}.")
+        notices.append(
+            Notice(
+                "frameshifts",
+                f"Codons with a frameshift mark (!) were treated as missing: {broken.sum()}.",
+                columns=np.flatnonzero(broken.any(0)) + 1,
+            )
+        )
     stops = _stops(cells, code)
     internal = _internal(stops, cells)
     if internal.any():
@@ -59,22 +64,46 @@ def read_alignment(source: Source, code: GeneticCode, stop_rule: Stops = "refuse
         if stop_rule == "refuse":
             advice = f"Check the reading frame, or treat such codons as missing with --mask-stops.{other_codes}"
             raise source.error(problem, advice)
-        notices.append(f"Internal stops were treated as missing: {problem}{other_codes}")
+        notices.append(
+            Notice(
+                "internal-stops",
+                f"Internal stops were treated as missing: {problem}{other_codes}",
+                "warning",
+                columns=np.flatnonzero(internal.any(0)) + 1,
+            )
+        )
     doubtful = _likely_final_stops(cells, stops, code)
     if stop_rule == "column" and (fitted := doubtful.any(0) & ~stops.any(0)).any():
         notices.append(
-            f"As in codeml, ambiguous final codons that may be stops were fitted as sense codons, in columns "
-            f"{as_ranges(np.flatnonzero(fitted) + 1)}. That can mimic selection: remove them, or use `jaxbeb fit`."
+            Notice(
+                "possible-stops",
+                f"As in codeml, ambiguous final codons that may be stops were fitted as sense codons, in columns "
+                f"{as_ranges(np.flatnonzero(fitted) + 1)}. That can mimic selection: remove them, or use `jaxbeb fit`.",
+                "warning",
+                columns=np.flatnonzero(fitted) + 1,
+            )
         )
     if stop_rule == "column" and stops.any():
         cells[:, stops.any(0)] = UNKNOWN_CELL
         masked = as_ranges(np.flatnonzero(stops.any(0)) + 1)
-        notices.append(f"As in codeml, whole columns with a stop codon were treated as missing: {masked}.")
+        notices.append(
+            Notice(
+                "stop-columns",
+                f"As in codeml, whole columns with a stop codon were treated as missing: {masked}.",
+                columns=np.flatnonzero(stops.any(0)) + 1,
+            )
+        )
     elif stop_rule != "column":
         cells[stops | doubtful] = UNKNOWN_CELL
         if final := (stops & ~internal | doubtful).sum():
             ambiguous = f" In {doubtful.sum()} it is ambiguous, and may be a stop." if doubtful.any() else ""
-            notices.append(f"{FINAL_STOPS} in {final} of {len(cells)} sequences.{ambiguous}")
+            notices.append(
+                Notice(
+                    "final-stops",
+                    f"A final stop codon was treated as missing in {final} of {len(cells)} sequences.{ambiguous}",
+                    "routine",
+                )
+            )
     if not is_resolved(cells).any():
         raise source.error("has no codon that is free of gaps and ambiguity.", "Check that this is the right file.")
     columns = np.arange(1, cells.shape[1] + 1)
@@ -82,7 +111,7 @@ def read_alignment(source: Source, code: GeneticCode, stop_rule: Stops = "refuse
     return ReadAlignment(Alignment(tuple(sequences.names), cells, columns, code), gaps, sequences.end, notices)
 
 
-def read_nucleotides(source: Source) -> tuple[tuple[str, ...], Integers, list[str]]:
+def read_nucleotides(source: Source) -> tuple[tuple[str, ...], Integers, list[Notice]]:
     """The names, [sequences, sites] masks whose bits allow A, C, G and T, and notices."""
     sequences = read_sequences(source, is_coding=False)
     _check_names(source, sequences.names)

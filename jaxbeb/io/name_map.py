@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from jaxbeb.core.notices import Notice
 from jaxbeb.io.names import listed
 from jaxbeb.io.table import read_rows
 from jaxbeb.io.text import Source
 
-RENAMED = "The name map renamed"
 _LAYOUT = "Write a sequence's name and its new name on each line, parted by a tab or a comma."
 
 
@@ -59,7 +59,7 @@ class NameMap:
         )
         return replace(self.source, text=text.getvalue())
 
-    def renamed(self, names: Sequence[str]) -> tuple[tuple[str, ...], str]:
+    def renamed(self, names: Sequence[str]) -> tuple[tuple[str, ...], Notice]:
         """Every sequence's name after the map is applied, and a notice."""
         new_names = self.new_names(names)
         old_names = defaultdict(list)
@@ -68,4 +68,6 @@ class NameMap:
         for new_name, old in old_names.items():
             if len(old) > 1:
                 raise self.source.error(f"gives {listed(old)} the same name, {new_name!r}.", "Keep one of them.")
-        return tuple(old_names), f"{RENAMED} {len(new_names)} of the {len(names)} sequences."
+        return tuple(old_names), Notice(
+            "renamed", f"The name map renamed {len(new_names)} of the {len(names)} sequences.", "routine"
+        )

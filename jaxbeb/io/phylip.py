@@ -10,6 +10,7 @@ from dataclasses import replace
 from itertools import islice, pairwise, product
 from typing import NamedTuple
 
+from jaxbeb.core.notices import Notice
 from jaxbeb.io.sequences import Sequences, check_size, symbols
 from jaxbeb.io.text import Source
 
@@ -146,7 +147,9 @@ def _choose(source: Source, readings: list[Sequences], lines: list[_Line]) -> Se
         )
     following = [line for line in lines if line.end > chosen.end][:2]
     if following and HEADER.match(following[0].text) and len(following) > 1 and "(" not in following[1].text:
-        chosen.notices.append(f"{source.path} holds more than one alignment; the first was used.")
+        chosen.notices.append(
+            Notice("several-alignments", f"{source.path} holds more than one alignment; the first was used.")
+        )
     elif following and not following[0].text.lstrip().startswith(("/", "[", "(")):
         for line in following:
             if re.search(rf"[ACGTU-]{{{min(len(chosen.rows[0]), 24)}}}$", symbols(line.text), re.I):

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from jaxbeb.core.limits import MAX_CODONS, MAX_SEQUENCES
+from jaxbeb.core.notices import Notice
 from jaxbeb.io.text import COPIES, Source
 from jaxbeb.runtime.memory import require_memory
 
@@ -15,7 +16,7 @@ class Sequences:
     names: list[str]
     rows: list[str]  # symbols only
     end: int  # where the alignment stops in the text; a tree may follow
-    notices: list[str] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
 
 
 def symbols(text: str) -> str:

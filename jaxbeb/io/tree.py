@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
+from jaxbeb.core.notices import Notice
 from jaxbeb.core.tree import Tree
 from jaxbeb.errors import InputError
 from jaxbeb.io import nexus
@@ -20,14 +21,13 @@ class ReadTree:
     was_rooted: bool
     written_labels: set[int]
     names: tuple[str, ...]  # each sequence's name in the tree
-    notices: list[str]
+    notices: list[Notice]
     whole: Tree  # before pruning
     extra_tips: set[int]  # of `whole`
     by_position: bool = False  # whether a tip was read as a sequence's place in the alignment
     label_names: dict[int, str] = field(default_factory=dict)
 
 
-PRUNED = "Tips with no sequence were pruned from the tree"
 MATCHED_BY_LIKENESS = "Tips were matched to sequences across case, or by the species in a longer name"
 
 _COMMENTS = r"(?:\[[^\[\]]*+\]\s*+)*+"
@@ -71,7 +71,9 @@ def read_tree(source: Source, sequence_names: Sequence[str], start: int = 0) -> 
     found = fitted_to(source, first[1], index)
     with suppress(InputError):  # notes that only start like a tree
         if next(trees, None):
-            found.notices.insert(0, f"{source.path} holds more than one tree; the first was used.")
+            found.notices.insert(
+                0, Notice("several-trees", f"{source.path} holds more than one tree; the first was used.")
+            )
     return found
 
 
@@ -98,11 +100,22 @@ def fitted_to(source: Source, read: Newick, index: NameIndex) -> ReadTree:
 
     notices = []
     if extra := [tip for tip in tree.tips if tip not in matched]:
-        notices.append(f"{PRUNED}: {listed([tree.names[tip] for tip in extra])}.")
+        notices.append(
+            Notice(
+                "pruned-tips",
+                f"Tips with no sequence were pruned from the tree: {listed([tree.names[tip] for tip in extra])}.",
+                "routine",
+            )
+        )
     if 0 < len(by_position) < len(matched):
-        notices.append(f"Tips that name no sequence were read as positions in the alignment: {pairs(by_position)}.")
+        notices.append(
+            Notice(
+                "tips-by-position",
+                f"Tips that name no sequence were read as positions in the alignment: {pairs(by_position)}.",
+            )
+        )
     if by_likeness:
-        notices.append(f"{MATCHED_BY_LIKENESS}: {pairs(by_likeness)}.")
+        notices.append(Notice("matched-names", f"{MATCHED_BY_LIKENESS}: {pairs(by_likeness)}.", "routine"))
     names = list(index.names)
     for tip in matched.keys() - by_position:
         names[matched[tip]] = tree.names[tip]

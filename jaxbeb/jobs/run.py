@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, overload
 
 from jaxbeb.core.input_paths import absolute, with_input_paths
+from jaxbeb.core.notices import Notice
 from jaxbeb.core.progress import Progress, silent
 from jaxbeb.core.settings import Request
 from jaxbeb.errors import InputError
@@ -94,7 +95,9 @@ def run_experiment(experiment: Experiment, progress: Progress) -> Any:
     found = []
     for index, (one, request) in enumerate(zip(experiment.runs, requests, strict=True)):
         found.append(experiment.analysis.run(request, partial(_within, progress, index, len(requests))))
-        notices += [f"{', '.join(one.case.values())}: {notice}" for notice in found[-1].notices]
+        notices += [
+            Notice(text=f"{', '.join(one.case.values())}: {notice}", **notice.details) for notice in found[-1].notices
+        ]
     runs = (SweepRun(one.case, one.folder, compared_rows(own)) for one, own in zip(experiment.runs, found, strict=True))
     results = SweepResults(1, "sweep", versions(), experiment.sweep, tuple(runs), tuple(notices), tuple(found))
     save(results, folder, output.json_only)

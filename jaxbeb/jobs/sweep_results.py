@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from jaxbeb.output.results import Results
+from jaxbeb.output.results import Notices, Results
 from jaxbeb.output.tables import Cell
 
 
@@ -23,5 +23,5 @@ class SweepResults(Results):
     versions: dict[str, str]
     settings: dict[str, Any]
     runs: tuple[SweepRun, ...]
-    notices: tuple[str, ...]
+    notices: Notices
     results: Annotated[tuple[Any, ...], Field(exclude=True)] = ()  # each run's; on disk they are in its folder

@@ -12,6 +12,7 @@ from jaxbeb.core.alignment import UNKNOWN_CELL, Alignment
 from jaxbeb.core.arrays import Integers
 from jaxbeb.core.genetic_code import find_genetic_code
 from jaxbeb.core.neighbour_joining import neighbour_joining
+from jaxbeb.core.notices import Notice
 from jaxbeb.core.tree import Tree
 from jaxbeb.io.alignment import read_alignment
 from jaxbeb.io.name_map import NameMap
@@ -29,11 +30,12 @@ from jaxbeb.selection.results import Sites
 from jaxbeb.selection.settings import FitRequest
 from jaxbeb.selection.site_map import read_site_map
 
-JOINED_FOREGROUND = (
+JOINED_FOREGROUND = Notice(
+    "joined-foreground",
     "A species with no sequence leaves the foreground joined to a neighbouring branch, so tests of the foreground "
-    "are of another lineage than the one that was named."
+    "are of another lineage than the one that was named.",
+    "warning",
 )
-NAMED_LABELS = "The tree's labels were read as"
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class Inputs:
     sites: Sites
     files: dict[str, InputFile]
     selection: Selection
-    notices: list[str]
+    notices: list[Notice]
     tips_by_position: bool
     foreground_is_joined: bool
 
@@ -53,7 +55,7 @@ class _Labelled(NamedTuple):
     tree: Tree  # pruned and unrooted, as it is fitted
     label_names: dict[int, str]
     is_joined: bool  # whether missing species have made the foreground another lineage
-    notices: list[str]
+    notices: list[Notice]
 
 
 def read_inputs(
@@ -91,14 +93,22 @@ def read_inputs(
 
     wanted, spellings = request.reference, (read.alignment.names, found.names)
     if in_scan and wanted and not request.site_map and not any(wanted in NameIndex(own) for own in spellings):
-        notices.append(f"It has no {wanted!r}, so its sites are numbered in {found.names[0]!r}.")
+        notices.append(
+            Notice("no-reference", f"It has no {wanted!r}, so its sites are numbered in {found.names[0]!r}.")
+        )
         wanted = None
     reference = _find_reference(source, wanted, *spellings)
     alignment = whole.without_gap_columns() if request.drop_gap_columns else whole
     if not len(alignment.columns):
         raise source.error("every codon column has a gap or an ambiguous base.", "Leave out --drop-gap-columns.")
     if dropped := len(whole.columns) - len(alignment.columns):
-        notices.append(f"{dropped} of {len(whole.columns)} codon columns have gaps or ambiguity and were dropped.")
+        notices.append(
+            Notice(
+                "dropped-columns",
+                f"{dropped} of {len(whole.columns)} codon columns have gaps or ambiguity and were dropped.",
+                columns=np.setdiff1d(whole.columns, alignment.columns),
+            )
+        )
     require_room_for(alignment, tree, selection.models, request)
     positions = np.where(read.gaps[reference], 0, np.cumsum(~read.gaps[reference]))
     numberings: dict[str, tuple[str | None, ...]] = {}
@@ -135,7 +145,7 @@ def _labelled_by_options(
     tree = marked.without_tips(found.extra_tips).unrooted(keep_labelled_root=False)
     _require_foreground(source, marked.unrooted(keep_labelled_root=False), tree)
     is_joined = is_joined_to_background(marked, _names_with_data(alignment), keep_labelled_root=False)
-    notices = ["The labels in the tree file were not used."] if found.tree.labels.any() else []
+    notices = [Notice("labels-unused", "The labels in the tree file were not used.")] if found.tree.labels.any() else []
     return _Labelled(tree, {}, is_joined or lacks_a_named_tip, notices)
 
 
@@ -147,12 +157,16 @@ def _labelled_by_file(
     if any(model.needs_labels for model in models) or (in_scan and not models):
         _require_foreground(source, found.whole.unrooted(), tree)
     notices = [
-        f"Label #{label} marks no branch: it is on the root, or was lost with the pruned tips."
+        Notice(
+            "lost-label",
+            f"Label #{label} marks no branch: it is on the root, or was lost with the pruned tips.",
+            "warning",
+        )
         for label in sorted(found.written_labels - {0, *tree.labels.tolist()})
     ]
     if found.label_names:
         meanings = (f"{{{name}}} = {f'#{n}' if n else 'background'}" for n, name in found.label_names.items())
-        notices.append(f"{NAMED_LABELS} {', '.join(meanings)}.")
+        notices.append(Notice("named-labels", f"The tree's labels were read as {', '.join(meanings)}.", "routine"))
     is_joined = is_joined_to_background(found.whole, _names_with_data(alignment), keep_labelled_root=True)
     return _Labelled(tree, found.label_names, is_joined, notices)
 
@@ -162,7 +176,7 @@ def _names_with_data(alignment: Alignment) -> set[str]:
     return set(compress(alignment.names, (alignment.cells != UNKNOWN_CELL).any(1)))
 
 
-def _check_tree(source: Source, tree: Tree, selection: Selection, request: FitRequest) -> list[str]:
+def _check_tree(source: Source, tree: Tree, selection: Selection, request: FitRequest) -> list[Notice]:
     """Refuse a tree that the rule for branch lengths cannot use, and return any notice of its root."""
     if request.branch_lengths in ("fixed", "proportional"):
         option = f"--branch-lengths {request.branch_lengths}"
@@ -174,7 +188,7 @@ def _check_tree(source: Source, tree: Tree, selection: Selection, request: FitRe
             "the root parts two labels, and M0 cannot tell where along its branch the root lies.",
             "Use --branch-lengths estimate, or give both of the root's branches one label.",
         )
-    return ["The root was kept, because the branches on either side of it have different labels."]
+    return [Notice("root-kept", "The root was kept, because the branches on either side of it have different labels.")]
 
 
 def _require_foreground(source: Source, whole: Tree, pruned: Tree) -> None:
@@ -192,12 +206,12 @@ def _built_tree(source: Source, alignment: Alignment, request: FitRequest) -> Re
     if request.branch_lengths in ("fixed", "proportional"):
         raise source.error(f"holds no tree, and --branch-lengths {request.branch_lengths} needs its lengths.", hint)
     require_memory(64 * len(names) ** 2, f"{source.path}: building a tree for {len(names):,} sequences", hint)
-    notice = "No tree was given, so one was built by neighbour joining"
+    text = "No tree was given, so one was built by neighbour joining"
     if request.foreground or request.foreground_clade:
-        notice += " and rooted at its midpoint to find the foreground"
-    notice += ". A wrong tree can mimic selection: for publication, give a maximum-likelihood or species tree."
+        text += " and rooted at its midpoint to find the foreground"
+    text += ". A wrong tree can mimic selection: for publication, give a maximum-likelihood or species tree."
     tree = neighbour_joining(alignment)
-    return ReadTree(tree, True, set(), names, [notice], tree, set())
+    return ReadTree(tree, True, set(), names, [Notice("no-tree", text, "warning")], tree, set())
 
 
 def require_lengths(source: Source, tree: Tree, option: str, scaled: bool) -> None:

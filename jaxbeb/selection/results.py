@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from jaxbeb.output.results import Floats, IfAny, InputFile, Integers, Results
+from jaxbeb.output.results import Floats, IfAny, InputFile, Integers, Notices, Results
 
 SIGNIFICANCE = 0.05
 MOSTLY_MISSING = 0.5  # the share of sequences above which a column counts as gapped
@@ -170,5 +170,5 @@ class FitResults(Results):
     fits: dict[str, ModelFit]
     tests: tuple[RatioTest, ...]
     each_branch: tuple[BranchTests, ...]
-    notices: tuple[str, ...]
+    notices: Notices
     bootstraps: IfAny[tuple[Bootstrap, ...]] = None

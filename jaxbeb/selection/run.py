@@ -5,6 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
+from jaxbeb.core.notices import Notice
 from jaxbeb.core.progress import Progress, silent
 from jaxbeb.output.analysis import Analysis
 from jaxbeb.output.folder import OutputFolder, open_folder, save
@@ -83,7 +84,7 @@ def analyse_gene(
 
 def _bootstraps(
     gene: "Gene", found: "Findings", inputs: Inputs, request: FitRequest, progress: Progress
-) -> tuple[list[Bootstrap], list[str]]:
+) -> tuple[list[Bootstrap], list[Notice]]:
     """Of the tests of positive selection or, if there is none, of all the others."""
     from jaxbeb.runner.pool import Workers
     from jaxbeb.selection.study.bootstrap import bootstrap
@@ -98,18 +99,33 @@ def _bootstraps(
     ) as workers:
         made = [bootstrap(test, gene, found.fits, inputs.selection, request, workers, finished) for test in tests]
     notices = [
-        f"{lost} bootstrap replicates of {one.null} v {one.alternative} could not be fitted, and were left out."
+        Notice(
+            "failed-replicates",
+            f"{lost} bootstrap replicates of {one.null} v {one.alternative} could not be fitted, and were left out.",
+            "warning",
+            models=[one.alternative],
+        )
         for one in made
         if (lost := request.bootstrap - len(one.null_statistics))
     ]
     notices += [
-        f"The power of {one.null} v {one.alternative} was not measured: {one.alternative}'s free parameters cannot "
-        "give the stated effect."
+        Notice(
+            "no-power",
+            f"The power of {one.null} v {one.alternative} was not measured: {one.alternative}'s free parameters cannot "
+            "give the stated effect.",
+            models=[one.alternative],
+        )
         for one in made
         if not one.effect
     ]
     if not all(one.can_pass for one in made):
-        notices.append("A bootstrap of fewer than 19 replicates cannot reach p = 0.05; use 99 or more.")
+        notices.append(
+            Notice(
+                "few-replicates",
+                "A bootstrap of fewer than 19 replicates cannot reach p = 0.05; use 99 or more.",
+                "warning",
+            )
+        )
     return made, notices
 
 

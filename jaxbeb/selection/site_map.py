@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxbeb.core.arrays import Integers
+from jaxbeb.core.notices import Notice
 from jaxbeb.io.table import Rows, read_rows
 from jaxbeb.io.text import Source
 
@@ -25,7 +26,7 @@ _LAYOUT = "Give each site's alignment column, then its label."
 
 class SiteMap(NamedTuple):
     labels: dict[str, tuple[str | None, ...]]  # for each numbering, a label for every column of the alignment
-    notice: str
+    notice: Notice
 
 
 def read_site_map(source: Source, positions: Integers) -> SiteMap:
@@ -55,7 +56,9 @@ def read_site_map(source: Source, positions: Integers) -> SiteMap:
     ]
     if len(dict(named)) < len(named):
         raise source.error("two columns have the same heading.", "Rename one.")
-    return SiteMap(dict(named), f"{source.path} numbers {len(rows)} of the {len(positions)} codons, by {kind}.")
+    return SiteMap(
+        dict(named), Notice("site-map", f"{source.path} numbers {len(rows)} of the {len(positions)} codons, by {kind}.")
+    )
 
 
 def _without_missing(labels: list[str | None]) -> tuple[str | None, ...]:

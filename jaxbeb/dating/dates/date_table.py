@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from jaxbeb.core.notices import Notice
 from jaxbeb.dating.dates.column import Scale, date_column, scale_of, words
 from jaxbeb.io.names import listed
 from jaxbeb.io.table import Rows, cell, read_rows
@@ -23,7 +24,7 @@ class Written(NamedTuple):
 
 def written_in_table(
     source: Source, names: Sequence[str], column: str | None
-) -> tuple[list[Written], Scale, list[str]]:
+) -> tuple[list[Written], Scale, list[Notice]]:
     """Each sequence's entry, the scale of the dates, and notices. A sequence with no row has no text and no line."""
     if not (rows := read_rows(source, "date")):
         raise source.error("has no rows.", "List each sequence's name and date.")
@@ -40,9 +41,9 @@ def written_in_table(
     ]
     is_wide = max(map(len, rows.values())) > 2
     if words(heading) not in ([], ["date"]) and (is_wide or "date" in words(heading)):
-        notices.append(f"The dates are those under {heading[:40]!r}.")
+        notices.append(Notice("date-column", f"The dates are those under {heading[:40]!r}."))
     if scale_of(heading) == "ages":
-        notices.append(f"{heading[:40]!r} gives ages, so dates are counted back from 0.")
+        notices.append(Notice("ages", f"{heading[:40]!r} gives ages, so dates are counted back from 0."))
     return written, scale_of(heading), notices
 
 
@@ -71,7 +72,9 @@ def _name_column(source: Source, rows: Rows, names: Sequence[str]) -> int:
     return tied[0]
 
 
-def _lines_of(source: Source, labels: dict[int, str], names: Sequence[str]) -> tuple[dict[str, list[int]], list[str]]:
+def _lines_of(
+    source: Source, labels: dict[int, str], names: Sequence[str]
+) -> tuple[dict[str, list[int]], list[Notice]]:
     """The lines whose label names each sequence, and a notice of any that matched only in another case."""
     exact, plain = defaultdict(list), defaultdict(list)
     for line, label in labels.items():
@@ -99,7 +102,9 @@ def _lines_of(source: Source, labels: dict[int, str], names: Sequence[str]) -> t
             raise source.error(problem, "Write the names as in the alignment.", plain[found[0]][0])
         lines[name] = plain[found[0]]
     if recased:
-        return lines, [f"These names are in another case in {source.path.name}: {listed(list(recased))}."]
+        return lines, [
+            Notice("matched-names", f"These names are in another case in {source.path.name}: {listed(list(recased))}.")
+        ]
     return lines, []
 
 

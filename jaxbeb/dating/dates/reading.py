@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxbeb.core.arrays import Floats
+from jaxbeb.core.notices import Notice
 from jaxbeb.dating.dates.calendar import Order, is_missing, order_shown, read_date
 from jaxbeb.dating.dates.column import Scale
 from jaxbeb.dating.dates.date_table import Written, written_in_table
@@ -27,7 +28,7 @@ class DateOptions(NamedTuple):
 class ReadDates(NamedTuple):
     names: tuple[str, ...]  # of the sequences that have a date, in the alignment's order
     dates: Floats
-    notices: list[str]
+    notices: list[Notice]
 
 
 def dates_from_names(source: Source, names: Sequence[str], pattern: bool | str, options: DateOptions) -> ReadDates:
@@ -43,7 +44,10 @@ def dates_from_names(source: Source, names: Sequence[str], pattern: bool | str, 
         raise source.error(f"the name {undated[0][:100]!r} has no date.", f"{PATTERN_HINT} {_OR_DROP}")
     found = _converted(source, written, options)
     first = written[names.index(found.names[0])]
-    example = f"Dates were read from the names, as {first.text} from {first.name[:100]!r}; see tip_dates.tsv."
+    example = Notice(
+        "dates-from-names",
+        f"Dates were read from the names, as {first.text} from {first.name[:100]!r}; see tip_dates.tsv.",
+    )
     return found._replace(notices=[example, *found.notices])
 
 
@@ -71,7 +75,7 @@ def _order(source: Source, written: Sequence[Written], given: str) -> Order | No
     return "dmy" if given == "dmy" else "mdy" if given == "mdy" else next(iter(shown), None)
 
 
-def _without_undated(source: Source, written: Sequence[Written]) -> tuple[list[Written], list[str]]:
+def _without_undated(source: Source, written: Sequence[Written]) -> tuple[list[Written], list[Notice]]:
     """The entries that have a date, and a notice of any others."""
     dated = [entry for entry in written if not is_missing(entry.text)]
     undated = [entry.name for entry in written if is_missing(entry.text)]
@@ -80,7 +84,12 @@ def _without_undated(source: Source, written: Sequence[Written]) -> tuple[list[W
     if len(dated) < 2:
         problem = f"has a date for {len(dated)} of the {len(written):,} sequences, and none for {listed(undated)}."
         raise source.error(problem, "At least two are needed. Check how the names and dates are written.")
-    return dated, [f"Left out {len(undated):,} of the {len(written):,} sequences, with no date: {listed(undated)}."]
+    return dated, [
+        Notice(
+            "undated-dropped",
+            f"Left out {len(undated):,} of the {len(written):,} sequences, with no date: {listed(undated)}.",
+        )
+    ]
 
 
 def _converted(source: Source, entries: Sequence[Written], options: DateOptions, scale: Scale = "dates") -> ReadDates:
@@ -98,10 +107,16 @@ def _converted(source: Source, entries: Sequence[Written], options: DateOptions,
     if scale == "dates" or on_calendar:
         notices += check_years(source, written, dates, options.allow_outlying)
     if partial := [entry.name for entry, date in zip(written, dates, strict=True) if date.kind == "partial"]:
-        notices.append(f"A partial date was taken at the middle of its month or year: {listed(partial)}.")
+        notices.append(
+            Notice("partial-dates", f"A partial date was taken at the middle of its month or year: {listed(partial)}.")
+        )
     bare = [entry.name for entry in written if re.fullmatch(r"\d{4}", entry.text)]
     if bare and on_calendar:
-        notices.append(f"As in BEAST, a bare year means its first day; 2004-XX-XX is its middle: {listed(bare)}.")
+        notices.append(
+            Notice(
+                "bare-years", f"As in BEAST, a bare year means its first day; 2004-XX-XX is its middle: {listed(bare)}."
+            )
+        )
     values = np.array([date.value for date in dates])
     if scale == "ages":
         values = 0.0 - values  # unlike -values, this leaves no negative zero

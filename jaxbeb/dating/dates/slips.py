@@ -7,6 +7,7 @@ from datetime import date
 import numpy as np
 
 from jaxbeb.core.arrays import Floats
+from jaxbeb.core.notices import Notice
 from jaxbeb.dating.dates.calendar import Date, read_date
 from jaxbeb.dating.dates.date_table import Written
 from jaxbeb.io.names import listed
@@ -33,7 +34,9 @@ def date_refusal(source: Source, entry: Written, problem: object, hint: str = HO
     return source.error(f"the date of {entry.name[:100]!r}, {entry.text[:40]!r}, {problem}.", hint, entry.line)
 
 
-def check_years(source: Source, written: Sequence[Written], dates: Sequence[Date], allow_outlying: bool) -> list[str]:
+def check_years(
+    source: Source, written: Sequence[Written], dates: Sequence[Date], allow_outlying: bool
+) -> list[Notice]:
     """Refuse what is no year among years, and unless they are allowed, future and outlying dates. Returns notices."""
     _refuse_other_notations(source, written, dates)
     values = np.array([one.value for one in dates])
@@ -64,7 +67,12 @@ def check_years(source: Source, written: Sequence[Written], dates: Sequence[Date
     if not doubted:
         return []
     if allow_outlying:
-        return [f"These outlying dates were taken as meant: {listed([entry.name for entry in doubted])}."]
+        return [
+            Notice(
+                "outlying-dates",
+                f"These outlying dates were taken as meant: {listed([entry.name for entry in doubted])}.",
+            )
+        ]
     problem, is_doubted = next((problem, which) for problem, which in doubts.items() if which.any())
     first = written[int(is_doubted.argmax())]
     if others := [entry.name for entry in doubted if entry != first]:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from jaxbeb.dating.results import SummaryTree
-from jaxbeb.output.results import Results
+from jaxbeb.output.results import Notices, Results
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -18,5 +18,5 @@ class DatedSimulationResults(Results):
     dates: dict[str, float]
     parameters: dict[str, float]
     tree: SummaryTree
-    notices: tuple[str, ...]
+    notices: Notices
     sequences: Annotated[dict[str, str] | None, Field(exclude=True)] = None  # on disk they are in simulated.fasta

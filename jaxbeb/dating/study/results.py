@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from jaxbeb.dating.results import Measured
-from jaxbeb.output.results import Floats, Results
+from jaxbeb.output.results import Floats, Notices, Results
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,4 +54,4 @@ class EvidenceStudyResults(Results):
     replicates: tuple[EvidenceReplicate, ...]
     classifications: tuple[Classification, ...]
     curves: tuple[RocCurve, ...]
-    notices: tuple[str, ...]
+    notices: Notices

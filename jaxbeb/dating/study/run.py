@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxbeb.core.notices import Notice
 from jaxbeb.core.progress import Progress, silent
 from jaxbeb.dating.inputs import evidence_bytes
 from jaxbeb.dating.prior_checks import require_representable
@@ -79,8 +80,12 @@ def run_evidence_study(request: EvidenceStudyRequest, progress: Progress = silen
         classifications=tuple(classifications(replicates, truths)),
         curves=tuple(roc_curves(replicates, truths)),
         notices=tuple(
-            f"In {len(short)} of {len(replicates)} replicates the budget ran out before a target was met, as in "
-            f"{one.unmet[0]}. They were scored as they were."
+            Notice(
+                "unmet-target",
+                f"In {len(short)} of {len(replicates)} replicates the budget ran out before a target was met, as in "
+                f"{one.unmet[0]}. They were scored as they were.",
+                "warning",
+            )
             for one in short[:1]
         ),
     )

@@ -6,6 +6,7 @@ the test that adds such a class passes with no selection at all.
 
 from typing import NamedTuple
 
+from jaxbeb.core.notices import Notice
 from jaxbeb.core.progress import Progress
 from jaxbeb.errors import InputError
 from jaxbeb.selection.fit.analysis import Findings, analyse
@@ -62,7 +63,7 @@ def analyse_at_fixed_lengths(
         raise InputError(f"{place}: the {misfit}", _REMEDY)
     found = analyse(gene, selection, request, progress, warm_start)
     if scale.is_another_unit:
-        found.notices.append(f"The {misfit} {_REMEDY}")
+        found.notices.append(Notice("length-unit", f"The {misfit} {_REMEDY}", "warning"))
     passed = {key: p for key, p in _p_values_of_selection(found).items() if p < SIGNIFICANCE}
     if passed and scale.p_value < SIGNIFICANCE:
         scaled_request = request.model_copy(update={"branch_lengths": "proportional", "se": "none"})

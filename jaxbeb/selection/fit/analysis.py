@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxbeb.core.alignment import UNKNOWN_CELL
+from jaxbeb.core.notices import Notice
 from jaxbeb.core.progress import Progress
 from jaxbeb.errors import InputError
 from jaxbeb.runtime.threads import in_background, map_overlapping
@@ -33,7 +34,7 @@ class Findings(NamedTuple):
     fits: dict[str, ModelFit]
     tests: list[RatioTest]
     each_branch: list[BranchTests]
-    notices: list[str]
+    notices: list[Notice]
 
 
 def analyse(
@@ -83,16 +84,27 @@ def start_fitter(
     return fitter
 
 
-def uninformative(fitter: Fitter, labelled: Sequence[CodonModel]) -> list[str]:
+def uninformative(fitter: Fitter, labelled: Sequence[CodonModel]) -> list[Notice]:
     tree, alignment = fitter.gene.tree, fitter.gene.alignment
     lengths = fitter.one_ratio().estimate.lengths
     if not lengths.any():
-        return ["The sequences do not differ, so they say nothing about selection; BEB only repeats its prior."]
+        return [
+            Notice(
+                "no-variation",
+                "The sequences do not differ, so they say nothing about selection; BEB only repeats its prior.",
+                "warning",
+            )
+        ]
     # A branch tells nothing if it has no changes, or no data below it.
     known = (alignment.cells != UNKNOWN_CELL).any(1)
     has_data = tree.leading_to([tip for tip, row in tree.sequence_of_tip(alignment.names).items() if known[row]])
     return [
-        f"The branches with label {label} have no changes or no data, so no test can detect anything on them."
+        Notice(
+            "uninformative-label",
+            f"The branches with label {label} have no changes or no data, so no test can detect anything on them.",
+            "warning",
+            models=[model.name for model in labelled],
+        )
         for label in np.unique(tree.labels).tolist()
         if labelled and not (lengths * has_data[1:])[tree.labels == label].any()
     ]

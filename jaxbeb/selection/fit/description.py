@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from jaxbeb.core.notices import Notice
 from jaxbeb.selection.checks import robustness
 from jaxbeb.selection.fit import ratio_tests
 from jaxbeb.selection.fit.fitting import Fitter, contains
@@ -74,7 +75,7 @@ def site_posteriors(
 
 def ratio_tests_of(
     alternatives: Iterable[str], optima: Mapping[str, Optimum], with_caveats: bool = True
-) -> tuple[list[RatioTest], list[str]]:
+) -> tuple[list[RatioTest], list[Notice]]:
     """The tests of these models against their nulls, and a notice for each that fixed values make invalid."""
     tests, notices = [], []
     for name in alternatives:
@@ -87,7 +88,10 @@ def ratio_tests_of(
             gain, df = alternative.lnL - null.lnL, len(alternative.objective.space) - len(null.objective.space)
             if df < 1 or not contains(alternative, nested, null):
                 notices.append(
-                    f"{nested.name} v {name} was not tested: as fitted, one is no special case of the other."
+                    Notice(
+                        "not-tested",
+                        f"{nested.name} v {name} was not tested: as fitted, one is no special case of the other.",
+                    )
                 )
                 continue
             statistic = 2 * gain if gain > SAME_FIT else 0.0

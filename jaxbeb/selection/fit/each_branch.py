@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from jaxbeb.core.notices import Notice
 from jaxbeb.runtime.threads import map_on_cores
 from jaxbeb.selection.fit.description import describe, ratio_tests_of
 from jaxbeb.selection.fit.fitting import Fits, Fitter
@@ -17,14 +18,14 @@ from jaxbeb.selection.settings import FitRequest
 
 def fit_each_branch(
     fitter: Fitter, models: Sequence[CodonModel], unlabelled: Fits, request: FitRequest, finished: Callable[[], None]
-) -> tuple[list[BranchTests], list[str]]:
+) -> tuple[list[BranchTests], list[Notice]]:
     """The fits without labels, and their surface, are shared. Sites are sought only where a test passes on its own."""
     models = [model for model in models if not model.label_per_branch]
     labelled = [model.name for model in models if model.needs_labels]
     count = fitter.gene.tree.n_branches
     fitter.explorer()  # measured once, before the threads fork it
 
-    def on_branch(branch: int) -> tuple[BranchTests, list[str]]:
+    def on_branch(branch: int) -> tuple[BranchTests, list[Notice]]:
         own = fitter.forked((np.arange(count) == branch).astype(int))
         optima = own.fit_all(models, known=unlabelled)
         tests, notices = ratio_tests_of(labelled, optima)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from types import MappingProxyType
 
+from jaxbeb.core.notices import Notice
 from jaxbeb.errors import InputError
 from jaxbeb.selection.models.catalog import FOREGROUND_DEFAULTS, M0, SITE_DEFAULTS, catalog
 from jaxbeb.selection.models.checks import check_model
@@ -22,7 +23,7 @@ _UNNAMED: Mapping[int, str] = MappingProxyType({})
 class Selection:
     models: list[CodonModel]
     base: CodonModel  # the M0 that every fit builds on
-    notices: list[str]
+    notices: list[Notice]
 
 
 def select_models(request: FitRequest, labels: Sequence[int], label_names: Mapping[int, str] = _UNNAMED) -> Selection:
@@ -32,7 +33,12 @@ def select_models(request: FitRequest, labels: Sequence[int], label_names: Mappi
     has_one_foreground = set(labels) == {0, 1}
     wanted = request.models or (SITE_DEFAULTS + FOREGROUND_DEFAULTS if has_one_foreground else SITE_DEFAULTS)
     if not request.models and any(labels) and not has_one_foreground:
-        notices.append("The branch-site test needs the labels 0 and 1 alone, so only site models were fitted.")
+        notices.append(
+            Notice(
+                "no-branch-site-test",
+                "The branch-site test needs the labels 0 and 1 alone, so only site models were fitted.",
+            )
+        )
     models = [known[model] if isinstance(model, str) else model for model in wanted]
     for model in models:
         check_labels(str(request.tree or request.alignment), model, labels, label_names)
@@ -53,7 +59,13 @@ def select_models(request: FitRequest, labels: Sequence[int], label_names: Mappi
     for before, model in zip(models, adjusted, strict=True):
         _check_grid(model, request.grid_size)
         if before.prior and not model.prior:
-            notices.append(f"{model.name} has no BEB, because its prior needs parameters that were fixed.")
+            notices.append(
+                Notice(
+                    "no-beb",
+                    f"{model.name} has no BEB, because its prior needs parameters that were fixed.",
+                    models=[model.name],
+                )
+            )
     shared = {name: value for name, value in request.fix.items() if is_shared(name)}
     own = [model for before, model in zip(models, adjusted, strict=True) if before is M0 and model.fixed == shared]
     return Selection(adjusted, own[0] if own else M0.fix(**shared), notices)

@@ -7,6 +7,7 @@ from os.path import realpath
 from pathlib import Path
 from typing import NamedTuple
 
+from jaxbeb.core.notices import Notice
 from jaxbeb.core.settings import did_you_mean
 from jaxbeb.errors import InputError
 from jaxbeb.io.names import listed
@@ -27,7 +28,7 @@ class ListedGene(NamedTuple):
     files: dict[str, Path]  # its alignment, and any tree or site map of its own
 
 
-def list_genes(path: Path, other_inputs: Collection[Path]) -> tuple[list[ListedGene], list[str]]:
+def list_genes(path: Path, other_inputs: Collection[Path]) -> tuple[list[ListedGene], list[Notice]]:
     """With any notices."""
     genes, notices = _in_folder(path, other_inputs) if path.is_dir() else _in_manifest(read_source(path))
     if not 0 < len(genes) <= MAX_GENES:
@@ -41,7 +42,7 @@ def _unpacked(path: Path) -> Path:
     return path.with_suffix("") if path.suffix.lower() == ".gz" else path
 
 
-def _in_folder(folder: Path, other_inputs: Collection[Path]) -> tuple[list[ListedGene], list[str]]:
+def _in_folder(folder: Path, other_inputs: Collection[Path]) -> tuple[list[ListedGene], list[Notice]]:
     others = {realpath(path) for path in other_inputs}
     try:
         files = sorted(path for path in folder.iterdir() if not (path.name.startswith(".") or path.is_dir()))
@@ -56,7 +57,12 @@ def _in_folder(folder: Path, other_inputs: Collection[Path]) -> tuple[list[Liste
         for path in files
     ]
     if passed_over:
-        return genes, [f"Files that are not named like alignments were passed over: {listed(passed_over)}."]
+        return genes, [
+            Notice(
+                "files-passed-over",
+                f"Files that are not named like alignments were passed over: {listed(passed_over)}.",
+            )
+        ]
     return genes, []
 
 
@@ -64,7 +70,7 @@ def _printable(name: str) -> str:
     return name if name.isprintable() else ascii(name)[1:-1]
 
 
-def _in_manifest(source: Source) -> tuple[list[ListedGene], list[str]]:
+def _in_manifest(source: Source) -> tuple[list[ListedGene], list[Notice]]:
     layout = "A manifest's first row names its columns: alignment, and any of gene, tree and site_map."
     rows = iter(read_rows(source, heading="alignment").items())
     headings = ((line, [cell.lower().lstrip("#").replace(" ", "_") for cell in row]) for line, row in rows)
@@ -91,7 +97,7 @@ def _in_manifest(source: Source) -> tuple[list[ListedGene], list[str]]:
             )
         genes.append(ListedGene(name, files))
     if unused := [name for name in header if name not in _COLUMNS]:
-        return genes, [f"These columns of {source.path} were not used: {listed(unused)}."]
+        return genes, [Notice("columns-unused", f"These columns of {source.path} were not used: {listed(unused)}.")]
     return genes, []
 
 

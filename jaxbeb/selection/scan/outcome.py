@@ -2,16 +2,11 @@
 
 import numpy as np
 
-from jaxbeb.io.alignment import FINAL_STOPS
-from jaxbeb.io.name_map import RENAMED
-from jaxbeb.io.tree import MATCHED_BY_LIKENESS, PRUNED
-from jaxbeb.selection.inputs import JOINED_FOREGROUND, NAMED_LABELS
+from jaxbeb.core.notices import Notice
+from jaxbeb.selection.inputs import JOINED_FOREGROUND
 from jaxbeb.selection.report import wording
 from jaxbeb.selection.results import FitResults, RatioTest
 from jaxbeb.selection.scan.results import GeneOutcome, GeneTest, SelectedSite
-
-# These would be on most genes and hide the real warnings. Each gene's own results keep them.
-_ROUTINE_NOTICES = (PRUNED, FINAL_STOPS, RENAMED, MATCHED_BY_LIKENESS, NAMED_LABELS)
 
 
 def gene_outcome(name: str, key: str, results: FitResults, foreground_is_joined: bool) -> GeneOutcome:
@@ -26,11 +21,17 @@ def gene_outcome(name: str, key: str, results: FitResults, foreground_is_joined:
         n_codons=len(results.sites.column),
         tests=tuple(tests),
         sites=_selected_sites(results),
-        warnings=tuple(text for text in results.notices if not text.startswith((*_ROUTINE_NOTICES, JOINED_FOREGROUND))),
+        warnings=tuple(str(notice) for notice in results.notices if _concerns_the_gene(notice, results)),
         reference=results.sites.reference,
         version=results.versions["jaxbeb"],
-        names_were_matched=any(text.startswith(MATCHED_BY_LIKENESS) for text in results.notices),
+        names_were_matched=any(notice.kind == "matched-names" for notice in results.notices),
     )
+
+
+def _concerns_the_gene(notice: Notice, results: FitResults) -> bool:
+    """Rather than some of its tests. Routine notices would hide the rest, so only the gene's own results keep them."""
+    tested = {name for test in results.tests for name in (test.null, test.alternative)}
+    return notice.severity != "routine" and notice.kind != JOINED_FOREGROUND.kind and not tested & set(notice.models)
 
 
 def _branch_name(results: FitResults, number: int | None) -> str | None:
@@ -42,8 +43,9 @@ def _gene_test(results: FitResults, test: RatioTest, branch: int | None, foregro
     bootstraps = [one for one in results.bootstraps or () if (one.null, one.alternative) == pair]
     is_joined = foreground_is_joined and _uses_labels(results, test)
     warnings = wording.caveats([test])
+    warnings += [str(notice) for notice in results.notices if set(notice.models) & set(pair)]
     if is_joined:
-        warnings.append(JOINED_FOREGROUND)
+        warnings.append(str(JOINED_FOREGROUND))
     return GeneTest(
         null=test.null,
         alternative=test.alternative,

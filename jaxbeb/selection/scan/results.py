@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from jaxbeb.output.results import IfAny, Results
+from jaxbeb.output.results import IfAny, Notices, Results
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class ScanResults(Results):
     settings: dict[str, Any]
     families: tuple[TestFamily, ...]
     genes: tuple[GeneOutcome, ...]
-    notices: tuple[str, ...]
+    notices: Notices
     verdicts: IfAny[tuple[GeneVerdict, ...]] = None
 
 

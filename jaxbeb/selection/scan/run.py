@@ -11,6 +11,7 @@ from os import PathLike
 from typing import Any, NamedTuple, Unpack
 
 from jaxbeb._version import __version__
+from jaxbeb.core.notices import Notice
 from jaxbeb.core.progress import Progress, silent
 from jaxbeb.errors import InputError
 from jaxbeb.io.alignment import read_sequences
@@ -40,7 +41,7 @@ class _Checked(NamedTuple):
     template: FitRequest  # lacking only a gene's own files
     folder: OutputFolder | None
     store: GeneStore | None
-    notices: list[str]
+    notices: list[Notice]
 
 
 def scan(
@@ -72,7 +73,9 @@ def check_scan(request: ScanRequest) -> _Checked:
     check_shared_files(template)
     check_names(template, genes)
     if not request.tree and not any("tree" in gene.files for gene in genes):
-        notices.append("No tree was given, so each gene used the one in its file, or else neighbour joining.")
+        notices.append(
+            Notice("no-tree", "No tree was given, so each gene used the one in its file, or else neighbour joining.")
+        )
     store = GeneStore(request.out, identity_of(template)) if request.out else None
     folder, _ = open_resumable_folder(request, "scan", [request.folder, *shared], store)
     return _Checked(genes, template, folder, store, notices)
@@ -111,7 +114,13 @@ def run_scan(request: ScanRequest, progress: Progress = silent) -> ScanResults:
             else:
                 sizes[gene.name] = len(job.sources[job.request.alignment].text)
     if kept := sum(outcome.status == "ok" for outcome in outcomes.values()):
-        notices.append(f"Genes kept from an earlier run: {kept:,}. To fit them again, delete the folder by-gene.")
+        notices.append(
+            Notice(
+                "resumed",
+                f"Genes kept from an earlier run: {kept:,}. To fit them again, delete the folder by-gene.",
+                "routine",
+            )
+        )
     elif store and not request.overwrite:
         store.require_same_scan(keys)
     if folder and not request.json_only:
@@ -147,14 +156,23 @@ def _versions(genes: Sequence[GeneOutcome]) -> dict[str, str]:
     return {"jaxbeb": " and ".join(releases), "python": platform.python_version()}
 
 
-def _notices_of(genes: Sequence[GeneOutcome]) -> list[str]:
+def _notices_of(genes: Sequence[GeneOutcome]) -> list[Notice]:
     notices = [
-        f"Genes that jaxbeb {version} fitted, where this is {__version__}: {count:,}. genes.tsv has each one's version."
+        Notice(
+            "other-release",
+            f"Genes that jaxbeb {version} fitted, where this is {__version__}: {count:,}. genes.tsv has each one's "
+            "version.",
+        )
         for version, count in Counter(gene.version for gene in genes).items()
         if version not in (None, __version__)
     ]
     if matched := sum(gene.names_were_matched for gene in genes):
-        notices.append(f"{MATCHED_BY_LIKENESS}, in {matched:,} of the genes. Each gene's own report lists the pairs.")
+        notices.append(
+            Notice(
+                "matched-names",
+                f"{MATCHED_BY_LIKENESS}, in {matched:,} of the genes. Each gene's own report lists the pairs.",
+            )
+        )
     return notices
 
 

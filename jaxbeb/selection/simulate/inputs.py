@@ -10,6 +10,7 @@ from jaxbeb.core.arrays import Floats
 from jaxbeb.core.genetic_code import CODON_BASES, GeneticCode, find_genetic_code
 from jaxbeb.core.input_paths import is_newick
 from jaxbeb.core.limits import MAX_SEQUENCES
+from jaxbeb.core.notices import Notice
 from jaxbeb.core.tree import Tree, random_tree
 from jaxbeb.errors import InputError
 from jaxbeb.io.text import Source, read_source
@@ -37,7 +38,7 @@ DEFAULT_BRANCH = 0.1  # the mean length in a random tree
 class ReadDesign:
     design: Design
     files: list[Path]
-    notices: list[str]
+    notices: list[Notice]
 
 
 def read_design(settings: Simulation, seed: int) -> ReadDesign:
@@ -60,7 +61,9 @@ def read_design(settings: Simulation, seed: int) -> ReadDesign:
     files = [source.path] if source.sha256 else []
     files += [settings.from_fit, settings.from_fit / RESULTS_FILE] if settings.from_fit else []
     unused = tree.labels.any() and model.n_labels == 1
-    notices = [f"The tree has labels, but {model.name} is the same on every branch."] * bool(unused)
+    notices = [Notice("labels-unused", f"The tree has labels, but {model.name} is the same on every branch.")] * bool(
+        unused
+    )
     return ReadDesign(replace(design, priors=priors), files, notices)
 
 

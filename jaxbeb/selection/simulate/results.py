@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from jaxbeb.output.results import Floats, Integers, Results
+from jaxbeb.output.results import Floats, Integers, Notices, Results
 from jaxbeb.selection.results import SiteClass
 
 
@@ -28,4 +28,4 @@ class SimulationResults(Results):
     tree: str
     codon_frequencies: Floats
     genes: tuple[SimulatedGene, ...]
-    notices: tuple[str, ...]
+    notices: Notices

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from jaxbeb.output.results import Floats, IfAny, Integers, Results
+from jaxbeb.output.results import Floats, IfAny, Integers, Notices, Results
 from jaxbeb.selection.results import RatioTest
 
 
@@ -97,4 +97,4 @@ class StudyResults(Results):
     sites: tuple[SiteScore, ...]
     curves: tuple[Curves, ...]
     estimates: tuple[Recovery, ...]
-    notices: tuple[str, ...]
+    notices: Notices

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxbeb.core.notices import Notice
 from jaxbeb.core.progress import Progress, silent
 from jaxbeb.errors import InputError
 from jaxbeb.output.analysis import Analysis
@@ -33,7 +34,7 @@ class _Checked(NamedTuple):
     folder: OutputFolder | None
     checkpoints: Checkpoints[Replicate] | None
     resumes: bool
-    notices: list[str]
+    notices: list[Notice]
 
 
 def study(**settings: Any) -> StudyResults:
@@ -100,14 +101,28 @@ def run_study(request: StudyRequest, progress: Progress = silent) -> StudyResult
     return results
 
 
-def _scored(replicates: Sequence[Replicate], design: Design, request: StudyRequest, notices: list[str]) -> StudyResults:
+def _scored(
+    replicates: Sequence[Replicate], design: Design, request: StudyRequest, notices: list[Notice]
+) -> StudyResults:
     fitted, failures = [one for one in replicates if not one.failure], [one for one in replicates if one.failure]
     if not fitted:
         raise InputError(f"No replicate could be fitted: {failures[0].failure}", "Change the settings under `fit`.")
     if failures:
-        notices.append(f"{len(failures)} replicates could not be fitted, and were left out: {failures[0].failure}")
+        notices.append(
+            Notice(
+                "failed-replicates",
+                f"{len(failures)} replicates could not be fitted, and were left out: {failures[0].failure}",
+                "warning",
+            )
+        )
     if stopped := sum(not all(fit.converged for fit in one.fits.values()) for one in fitted):
-        notices.append(f"In {stopped} replicates a fit did not converge. They were scored as they were.")
+        notices.append(
+            Notice(
+                "unconverged-fit",
+                f"In {stopped} replicates a fit did not converge. They were scored as they were.",
+                "warning",
+            )
+        )
     return StudyResults(
         schema=1,
         analysis="study",
