@@ -91,9 +91,11 @@ def default_device() -> Any:
 
 
 class DeviceRequest(Request):
-    """An analysis that can run on a GPU."""
+    """An analysis that can run on a GPU, or on many processes."""
 
     device: Device = Field(default_factory=default_device)
+    workers: Annotated[int, Field(ge=1, le=1024)] | None = None
+    scheduler: str | None = None
 
 
 def did_you_mean(word: str, choices: Sequence[str]) -> str:

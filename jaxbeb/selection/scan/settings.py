@@ -1,8 +1,6 @@
 """The settings of `jaxbeb scan`."""
 
-from typing import Annotated, Any, Literal
-
-from pydantic import Field
+from typing import Any, Literal
 
 from jaxbeb.core.settings import DeviceRequest, FilePath
 from jaxbeb.selection.settings import FitOptions, GeneSettings
@@ -25,8 +23,6 @@ class _ScanFiles(DeviceRequest):
 
 class ScanRequest(GeneSettings, _ScanFiles):
     family: Family = "test"
-    workers: Annotated[int, Field(ge=1, le=1024)] | None = None
-    scheduler: str | None = None
     dashboard: bool = False
     batched: bool | None = None  # by default, on a GPU
 
