@@ -3,7 +3,7 @@
 Simulates genes under A, M2a, M8, C and D, and runs BEB on each by codeml's rule ("mle") and by the default ("prior"),
 which refits the lengths or widens the grid. The "prior" designs draw their parameters from the BEB prior, so a
 calibrated method gives sites the right probabilities on average. Most others have few synonymous changes, which
-is what sends an omega past its prior. "C omega3=2, short" is a control, with every omega inside the paper's grid.
+is what sends an omega past its prior. "C omega3=2, short" is a control, with every true omega inside the paper's grid.
 """
 
 import argparse
@@ -47,9 +47,6 @@ DESIGNS = {
     "D prior": ("D", 3.0, 0.3, None),
     "D omega3=30": ("D", 3.0, 0.3, {"p0": 0.6, "p1": 0.25, "omega0": 0.1, "omega2": 0.3, "omega3": 30.0}),
     "D omega1=6": ("D", 3.0, 0.6, {"p0": 0.5, "p1": 0.2, "omega0": 0.1, "omega1": 6.0, "omega2": 0.5, "omega3": 2.5}),
-    "D omega0=2, omega1=10": (
-        "D", 3.0, 0.6, {"p0": 0.5, "p1": 0.2, "omega0": 2.0, "omega1": 10.0, "omega2": 0.1, "omega3": 2.0},
-    ),
 }  # fmt: skip
 RULES = ("mle", "prior")
 

@@ -82,8 +82,8 @@ def test_the_widened_grid_matches_literal_loops(fast_clade):
         ("C", {"omega2": 0.3, "omega3": 0.1, "omega4": 40.0}, {"omega4"}),
         (
             "D",
-            {"p0": 0.4, "p1": 0.3, "omega0": 2.0, "omega1": 12.0, "omega2": 0.01, "omega3": 0.5},
-            {"omega0", "omega1"},
+            {"p0": 0.45, "p1": 0.2, "omega0": 4.0, "omega1": 20.0, "omega2": 0.01, "omega3": 5.0},
+            {"omega0", "omega1", "omega3"},
         ),
     ],
 )
@@ -104,6 +104,15 @@ def test_an_estimate_of_999_does_not_sit_at_the_top_of_the_grid(tmp_path):
     assert fit.parameters["omega3"].estimate == 999
     assert fit.beb.grid["omega3"].distribution == "uniform(0,10000)"
     assert np.median(fit.beb.p_divergent[:8]) > 0.9 and np.median(fit.beb.p_divergent) < 0.2
+
+
+def test_a_shared_class_of_d_keeps_the_papers_prior_unless_the_data_rule_it_out(tmp_path):
+    files = simulate(tmp_path, "D", omega1=1.7, omega2=0.1, omega3=1.0)[2]
+    fit = jaxbeb.fit(*files, models="D", grid_size=3).fits["D"]
+    omega1 = fit.parameters["omega1"]
+    assert omega1.interval.lower < 1.5 < omega1.estimate
+    assert fit.beb.grid["omega1"].distribution == "uniform(0.01,1.5)"
+    assert wording.grid_notes(fit.beb)[-1].endswith("so the prior was kept.")
 
 
 def test_estimates_inside_the_papers_grid_keep_codemls_figures(tmp_path):

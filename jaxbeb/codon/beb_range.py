@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from jaxbeb.codon.empirical_bayes import bayes
 from jaxbeb.codon.fitting import Fitter
-from jaxbeb.codon.intervals import upper_end
+from jaxbeb.codon.intervals import omega_end
 from jaxbeb.codon.optimum import Optimum
 from jaxbeb.config.request import BebLengths
 from jaxbeb.models.model import CodonModel
@@ -38,7 +38,8 @@ def beb_posteriors(fitter: Fitter, optimum: Optimum, size: int, rule: BebLengths
         if name in widened:
             grid[name] = replace(grid[name], widened_from=str(prior))
         elif prior.misses(estimate):
-            grid[name] = replace(grid[name], estimate_outside=estimate)
+            is_supported = rule == "prior" and isinstance(prior, ExtensibleUniform)  # or it would have been widened
+            grid[name] = replace(grid[name], estimate_outside=estimate, data_allow_range=is_supported or None)
     if held is optimum:
         return replace(posteriors, grid=grid)
     held_at = {"lnL": held.lnL, **held.estimate.values}
@@ -67,14 +68,26 @@ def _widened_priors(fitter: Fitter, optimum: Optimum) -> dict[str, LogSpacedUnif
     """For each omega above an extensible prior, a prior over all the values that the data support."""
     model, widened = optimum.objective.model, {}
     for name, prior in _omega_priors(model).items():
-        if isinstance(prior, ExtensibleUniform) and optimum.estimate.values[name] > prior.upper:
+        if isinstance(prior, ExtensibleUniform) and _needs_widening(fitter, optimum, name, prior):
             widened[name] = LogSpacedUniform(prior.lower, _widened_top(fitter, optimum, name))
     return widened
 
 
+def _needs_widening(fitter: Fitter, optimum: Optimum, name: str, prior: Uniform) -> bool:
+    """Whether the estimate is above the prior and, for a class that all clades share, its whole interval too.
+
+    A shared class that the data hardly need gets an arbitrary omega. A wide prior on that would empty the class, and
+    push its sites into the divergent one.
+    """
+    if optimum.estimate.values[name] <= prior.upper:
+        return False
+    is_shared = any(name == omega for _, omega in optimum.objective.model.interchangeable)
+    return not is_shared or omega_end(fitter, optimum, name, side=-1).value > prior.upper
+
+
 def _widened_top(fitter: Fitter, optimum: Optimum, name: str) -> float:
     """The upper end of an omega's widened prior, to two figures so that a paper can quote it."""
-    end = upper_end(fitter, optimum, name)
+    end = omega_end(fitter, optimum, name, side=1)
     top = _HEADROOM * end.value
     if end.is_open:
         top = max(end.value, _HEADROOM_IF_UNLIMITED * optimum.estimate.values[name])

@@ -25,16 +25,11 @@ class IntervalEnd(NamedTuple):
 
 def omega_intervals(fitter: Fitter, optimum: Optimum) -> dict[str, Interval]:
     names = optimum.objective.space.omegas
-    ends = list(concurrently(lambda job: _end(fitter, optimum, *job), product(names, (-1, 1))))
+    ends = list(concurrently(lambda job: omega_end(fitter, optimum, *job), product(names, (-1, 1))))
     return {
         name: Interval(lower.value, upper.value, lower.is_open, upper.is_open, lower.converged, upper.converged)
         for name, lower, upper in zip(names, ends[::2], ends[1::2], strict=True)
     }
-
-
-def upper_end(fitter: Fitter, optimum: Optimum, name: str) -> IntervalEnd:
-    """The upper end of one omega's interval."""
-    return _end(fitter, optimum, name, 1)
 
 
 def _is_regular(optimum: Optimum) -> bool:
@@ -44,7 +39,7 @@ def _is_regular(optimum: Optimum) -> bool:
     return bool(inside[:own].all() and (variances < 1).all())
 
 
-def _end(fitter: Fitter, optimum: Optimum, name: str, side: int) -> IntervalEnd:
+def omega_end(fitter: Fitter, optimum: Optimum, name: str, side: int) -> IntervalEnd:
     """The lower (side -1) or upper (1) end of an omega's interval."""
     objective, model = optimum.objective, optimum.objective.model
     kind, axis = objective.space.free[name], list(objective.space.free).index(name)

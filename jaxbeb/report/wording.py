@@ -177,18 +177,21 @@ def _widened_grid(posteriors: SitePosteriors) -> str:
 
 def held_lengths(posteriors: SitePosteriors) -> str:
     """Which estimates the grid leaves out, and whether BEB's branch lengths were refitted for that."""
-    sentences = [
-        f"The estimate of {name}, {axis.estimate_outside:.3g}, lies outside its prior, {axis.distribution}."
-        for name, axis in (posteriors.grid or {}).items()
-        if axis.estimate_outside is not None
-    ]
+    missed = {name: axis for name, axis in (posteriors.grid or {}).items() if axis.estimate_outside is not None}
+    sentences = []
+    for name, axis in missed.items():
+        sentences.append(
+            f"The estimate of {name}, {axis.estimate_outside:.3g}, lies outside its prior, {axis.distribution}."
+        )
+        if axis.data_allow_range:
+            sentences.append("The data do not rule out that range, so the prior was kept.")
     if posteriors.held_at:
         sentences.append(
             f"Branch lengths were held at the best fit with no omega above its prior (lnL "
             f"{posteriors.held_at['lnL']:.3f}). That lessens the excess in the site probabilities, but need not remove "
             "it; --beb-lengths mle gives codeml's figures."
         )
-    elif sentences:
+    elif not all(axis.data_allow_range for axis in missed.values()):
         sentences.append("The site probabilities may therefore be far off.")
     return " ".join(sentences)
 

@@ -79,6 +79,7 @@ class GridAxis:
     posterior: Floats
     widened_from: IfAny[str] = None  # the default prior that this replaced; the values are then even in log(1 + omega)
     estimate_outside: IfAny[float] = None  # an omega's estimate, if the prior's range leaves it out
+    data_allow_range: IfAny[bool] = None  # set if that prior was kept because the data do not rule out its range
 
 
 @dataclass(frozen=True, eq=False)
