@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from jaxbeb.cli.common import device_option
+from jaxbeb.cli.options import options_of
 from jaxbeb.cli.progress import progress_bar
 
 
@@ -23,7 +23,7 @@ from jaxbeb.cli.progress import progress_bar
     show_envvar=True,
     help="If an omega exceeds BEB's grid: refit the lengths or widen the grid (prior), or do as codeml (mle).",
 )
-@device_option
+@options_of("fit", only=("device",))
 def codeml(control_file: str, beb_lengths: Any, device: str | None) -> None:
     """Run a codeml control file, and write codeml's output files.
 
@@ -42,7 +42,8 @@ def codeml(control_file: str, beb_lengths: Any, device: str | None) -> None:
                 for number, tree in enumerate(results.trees, start=1)
                 for one in tree.fits
             ]
-            lines += [f"Compared {len(results.pairs)} pairs of sequences."] * bool(results.pairs)
+            if results.pairs:
+                lines.append(f"Compared {len(results.pairs)} pairs of sequences.")
             _say("\n".join(lines))
 
 

@@ -8,42 +8,10 @@ import click
 
 from jaxbeb.cli.progress import progress_bar
 from jaxbeb.core.progress import Progress, silent
-from jaxbeb.errors import InputError
 from jaxbeb.runtime.variables import check_variables
 
 if TYPE_CHECKING:
     from jaxbeb.core.settings import Request
-
-Command = Callable[..., None]
-
-device_option = click.option(
-    "--device",
-    type=click.Choice(["auto", "cpu", "gpu"], case_sensitive=False),
-    help="auto takes a GPU only for a job large enough to gain by it.  [default: $JAXBEB_DEVICE, or auto]",
-)
-
-
-def output_options(default: str) -> Callable[[Command], Command]:
-    def decorate(command: Command) -> Command:
-        for option in (
-            click.option("--json-only", is_flag=True, help="Write results.json, but no report, tables or config."),
-            click.option("--overwrite", is_flag=True, help="Replace the results that the folder holds."),
-            click.option("--out", metavar="DIR", help=f"Folder for the results.  [default: {default}]"),
-        ):
-            command = option(command)
-        return command
-
-    return decorate
-
-
-def assignments(option: str, given: tuple[str, ...]) -> dict[str, str]:
-    found: dict[str, str] = {}
-    for text in given:
-        name, equals, value = text.partition("=")
-        if not equals or name in found:
-            raise InputError(f"{option} {text!r} cannot be used.", "Write NAME=VALUE, once for each name.")
-        found[name] = value
-    return found
 
 
 def run_and_print(name: str, settings: Mapping[str, Any]) -> None:

@@ -6,7 +6,8 @@ from typing import Any
 
 import click
 
-from jaxbeb.cli.common import assignments, device_option, output_options, print_results
+from jaxbeb.cli.common import print_results
+from jaxbeb.cli.options import assignments, given, options_of
 
 
 @click.command("run")
@@ -14,8 +15,11 @@ from jaxbeb.cli.common import assignments, device_option, output_options, print_
 @click.option("--data", metavar="DIR", help="A folder in which, or below which, the config's input files are found.")
 @click.option("--seed", metavar="N", help="Replace the config's seed.")
 @click.option("--set", "changes", metavar="KEY=VALUE", multiple=True, help="Replace a setting, as in fit.grid_size=20.")
-@device_option
-@output_options("the config's `out`, or else its name + -jaxbeb")
+@options_of(
+    "fit",
+    default_out="the config's `out`, or else its name + -jaxbeb",
+    only=("device", "workers", "scheduler", "out", "overwrite", "json_only"),
+)
 def run_config(config: str, changes: tuple[str, ...], **options: Any) -> None:
     """Run the analysis that a YAML file describes: a fit, scan, model comparison, simulation or study, or a sweep.
 
@@ -25,6 +29,6 @@ def run_config(config: str, changes: tuple[str, ...], **options: Any) -> None:
     from jaxbeb.jobs.run import read_experiment, run_experiment
 
     overrides = {key: read_value(text, f"--set {key}") for key, text in assignments("--set", changes).items()}
-    overrides |= {name: value for name, value in options.items() if value not in (None, False)}
+    overrides |= given(options)
     experiment = read_experiment(Path(config), overrides, default_out=Path(f"{Path(config).stem}-jaxbeb"))
     print_results(partial(run_experiment, experiment), experiment.output, experiment.analysis.resumes)

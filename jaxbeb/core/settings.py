@@ -17,6 +17,7 @@ from pydantic import (
     model_validator,
 )
 
+from jaxbeb.core.options import Option
 from jaxbeb.errors import InputError
 
 KeyPath = tuple[str, ...]
@@ -74,9 +75,9 @@ class Settings(BaseModel):
 class Request(Settings):
     """An analysis, and where its results go."""
 
-    out: FilePath | None = None
-    overwrite: bool = False
-    json_only: bool = False
+    out: Annotated[FilePath | None, Option("Folder for the results.", "DIR")] = None
+    overwrite: Annotated[bool, Option("Replace the results that the folder holds.")] = False
+    json_only: Annotated[bool, Option("Write results.json, but no report, tables or config.")] = False
 
     def recorded(self) -> dict[str, Any]:
         """The settings that decide the results, as plain data."""
@@ -93,9 +94,19 @@ def default_device() -> Any:
 class DeviceRequest(Request):
     """An analysis that can run on a GPU, or on many processes."""
 
-    device: Device = Field(default_factory=default_device)
-    workers: Annotated[int, Field(ge=1, le=1024)] | None = None
-    scheduler: str | None = None
+    device: Annotated[
+        Device,
+        Option(
+            "auto takes a GPU only for a job large enough to gain by it.",
+            "auto|cpu|gpu",
+            default="$JAXBEB_DEVICE, or auto",
+        ),
+    ] = Field(default_factory=default_device)
+    workers: Annotated[
+        Annotated[int, Field(ge=1, le=1024)] | None,
+        Option("Local processes for genes, replicates and the like.", "N", default="one for each core or GPU"),
+    ] = None
+    scheduler: Annotated[str | None, Option("Run them on this Dask cluster instead.", "ADDRESS")] = None
 
 
 def did_you_mean(word: str, choices: Sequence[str]) -> str:

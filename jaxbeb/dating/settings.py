@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, Self, TypedDict
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
+from jaxbeb.core.options import Option
 from jaxbeb.core.settings import Device, DeviceRequest, FilePath, Seed, Settings, default_device, did_you_mean
 from jaxbeb.dating.model.parameters import (
     DEMOGRAPHIC,
@@ -55,6 +56,8 @@ class EvidenceOptions(TypedDict, total=False):
     share_trees: bool
     batched: bool
     device: Device
+    workers: int | None
+    scheduler: str | None
     seed: int
     out: str | PathLike[str] | None
     overwrite: bool
@@ -95,10 +98,12 @@ _listed = BeforeValidator(_choices, json_schema_input_type=str | list[str])
 
 
 class Substitution(Settings):
-    model: Literal["HKY", "GTR"] = "HKY"
-    gamma_categories: Annotated[int, Field(ge=0, le=16)] = 4
-    invariant_sites: bool = False
-    frequencies: Any = "empirical"
+    model: Annotated[Literal["HKY", "GTR"], Option("HKY or GTR.")] = "HKY"
+    gamma_categories: Annotated[
+        int, Field(ge=0, le=16), Option("Categories of rates among sites; 1 is no variation.")
+    ] = 4
+    invariant_sites: Annotated[bool, Option("Whether a share of the sites never changes.")] = False
+    frequencies: Annotated[Any, Option("empirical, equal, estimated, or those of A, C, G and T.")] = "empirical"
 
     @model_validator(mode="before")
     @classmethod
@@ -140,10 +145,12 @@ SubstitutionOrText = Annotated[
 
 
 class ModelSettings(Settings):
-    clock: Clock = "strict"
-    coalescent: Coalescent = "constant"
-    use_dates: bool = True
-    priors: DatedPriors = Field(default_factory=dict)
+    clock: Annotated[Clock, Option("strict, uced or ucld.")] = "strict"
+    coalescent: Annotated[Coalescent, Option("constant, exponential, expansion, logistic or skyline.")] = "constant"
+    use_dates: Annotated[bool, Option("Whether the tips keep their sampling dates.")] = True
+    priors: Annotated[
+        DatedPriors, Option("This model's own, by parameter, as in {lognormal: {mu: 1, sigma: 1.25}}.")
+    ] = Field(default_factory=dict)
 
     @property
     def kind(self) -> DatedModel:
@@ -158,22 +165,48 @@ def file_stem(model_name: str) -> str:
 class EvidenceSettings(Settings):
     """The models, and how well their evidence is to be estimated."""
 
-    clock: Annotated[tuple[Clock, ...], _listed] = ()
-    coalescent: Annotated[tuple[Coalescent, ...], _listed] = ()
-    use_dates: bool | Literal["both"] = True
-    models: dict[str, ModelSettings] = Field(default_factory=dict, max_length=MAX_MODELS)
-    substitution: SubstitutionOrText = Field(default_factory=Substitution)
-    priors: DatedPriors = Field(default_factory=dict)
-    skyline_groups: Annotated[int, Field(ge=2, le=50)] = 10
-    estimators: Annotated[tuple[Estimator, ...], _listed] = ("hme", "shme", "aicm", "gss")
-    runs: Annotated[int, Field(ge=1, le=64)] = 2
-    target_ess: Annotated[int, Field(ge=10, le=100_000)] = 400
-    target_se: Positive = 0.15
-    path_se: Positive = 0.3
-    path_steps: Annotated[int, Field(ge=2, le=500)] = 50
-    max_sweeps: Annotated[int, Field(ge=1, le=10**9)] = 200_000
-    share_trees: bool = True
-    batched: bool = False
+    clock: Annotated[
+        tuple[Clock, ...], _listed, Option("Of strict, uced and ucld.", "LIST", default="strict", repeats="joined")
+    ] = ()
+    coalescent: Annotated[
+        tuple[Coalescent, ...],
+        _listed,
+        Option(
+            "Of constant, exponential, expansion, logistic and skyline.",
+            "LIST",
+            default="constant,exponential",
+            repeats="joined",
+        ),
+    ] = ()
+    use_dates: Annotated[bool | Literal["both"], Option("`both` tests the temporal signal.", "yes|no|both")] = True
+    models: Annotated[
+        dict[str, ModelSettings],
+        Option("Named models, in place of crossing clock and coalescent.", on_command_line=False),
+    ] = Field(default_factory=dict, max_length=MAX_MODELS)
+    substitution: Annotated[SubstitutionOrText, Option("HKY or GTR, with any of +G4 and +I.", "MODEL")] = Field(
+        default_factory=Substitution
+    )
+    priors: Annotated[
+        DatedPriors, Option("A parameter's prior, as in 'clock_rate=lognormal(-7,1)'.", "NAME=PRIOR", flag="--prior")
+    ] = Field(default_factory=dict)
+    skyline_groups: Annotated[int, Field(ge=2, le=50), Option("How many sizes a skyline has.", "N")] = 10
+    estimators: Annotated[
+        tuple[Estimator, ...],
+        _listed,
+        Option(
+            "Of hme, shme, aicm, ps, ss and gss, which is always made. ps and ss are slow.", "LIST", repeats="joined"
+        ),
+    ] = ("hme", "shme", "aicm", "gss")
+    runs: Annotated[int, Field(ge=1, le=64), Option("Independent runs of each model.", "N")] = 2
+    target_ess: Annotated[int, Field(ge=10, le=100000), Option("For every parameter, over all the runs.", "N")] = 400
+    target_se: Annotated[Positive, Option("For each log marginal likelihood.", "X")] = 0.15
+    path_se: Annotated[Positive, Option("The same, for ps and ss.", "X")] = 0.3
+    path_steps: Annotated[int, Field(ge=2, le=500), Option("Steps between the powers of ps and ss.", "N")] = 50
+    max_sweeps: Annotated[int, Field(ge=1, le=10**9), Option("The budget of each stage of each model.", "N")] = 200_000
+    share_trees: Annotated[
+        bool, Option("Compare coalescents from one another's trees, where that is precise enough.")
+    ] = True
+    batched: Annotated[bool, Option("Run the chains as one vmapped batch, on a GPU if there is one.")] = False
 
     @field_validator("use_dates", mode="before", json_schema_input_type=bool | Literal["yes", "no", "both"])
     @classmethod
@@ -223,24 +256,34 @@ def asks_for_gpu(settings: Any) -> bool:
 
 
 class EvidenceRequest(EvidenceSettings, DeviceRequest):
-    alignment: FilePath
-    dates: FilePath | None = None
-    dates_from_names: bool | str = False  # or a regular expression that finds the date
-    date_order: Literal["auto", "dmy", "mdy"] = "auto"
-    date_column: Annotated[str, BeforeValidator(_heading_or_number, json_schema_input_type=str | int)] | None = None
-    name_map: FilePath | None = None
-    drop_undated: bool = False
-    allow_outlying_dates: bool = False
-    use_ambiguities: bool = False
-    constant_sites: (
+    alignment: Annotated[FilePath, Option("Aligned nucleotide sequences.", "FILE")]
+    dates: Annotated[FilePath | None, Option("A table of each sequence's name and sampling date.", "FILE")] = None
+    dates_from_names: Annotated[
+        bool | str, Option("Find the date in each sequence's name. A config may give a pattern here instead.")
+    ] = False
+    date_order: Annotated[
+        Literal["auto", "dmy", "mdy"], Option("How to read a date such as 03/04/2005, if no other shows it.", "dmy|mdy")
+    ] = "auto"
+    date_column: Annotated[
+        Annotated[str, BeforeValidator(_heading_or_number, json_schema_input_type=str | int)] | None,
+        Option("Which column of the table has the sampling dates.", "HEADING|N"),
+    ] = None
+    name_map: Annotated[
+        FilePath | None, Option("A table of sequences' names, and the names that their dates go by.", "FILE")
+    ] = None
+    drop_undated: Annotated[bool, Option("Leave out the sequences that have no date.")] = False
+    allow_outlying_dates: Annotated[bool, Option("Dates far from the rest, or in the future, are meant.")] = False
+    use_ambiguities: Annotated[bool, Option("Let R, Y and so on rule out bases; by default they are missing.")] = False
+    constant_sites: Annotated[
         Annotated[
             tuple[Annotated[int, Field(ge=0, le=10**10)], ...],
             BeforeValidator(_words, json_schema_input_type=str | list[int]),
             Field(min_length=4, max_length=4),
         ]
-        | None
-    ) = None
-    seed: Seed = 1
+        | None,
+        Option("Counts of those that an alignment of SNPs leaves out.", "A,C,G,T"),
+    ] = None
+    seed: Annotated[Seed, Option("The same seed gives the same results.", "N")] = 1
 
     @model_validator(mode="before")
     @classmethod

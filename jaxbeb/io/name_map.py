@@ -17,7 +17,16 @@ _LAYOUT = "Write a sequence's name and its new name on each line, parted by a ta
 
 class Renaming(NamedTuple):
     line: int
+    old_name: str
     new_name: str
+
+
+def _rows_of(column: dict[str, list[Renaming]], name: str) -> list[Renaming]:
+    """Those that have the whole name, or else its first word; in the same case if there are any."""
+    for spelling in (name, name.partition(" ")[0]):
+        if rows := column.get(spelling.casefold()):
+            return [row for row in rows if row.old_name == spelling] or rows
+    return []
 
 
 class NameMap:
@@ -26,25 +35,27 @@ class NameMap:
     def __init__(self, source: Source) -> None:
         self.source = source
         self._by_column: list[dict[str, list[Renaming]]] = [defaultdict(list), defaultdict(list)]
-        rows = read_rows(source)
+        rows = read_rows(source, delimiters="\t,;")  # names hold bars
+        if all(len(row) == 3 and (not row[0] or row[0].isdecimal()) for row in rows.values()):  # R numbers its rows
+            rows = {line: row[1:] for line, row in rows.items()}
         pairs = {line: row for line, row in rows.items() if len(row) == 2}
         if not pairs:
             raise source.error("does not have two columns.", _LAYOUT)
         first = min(pairs)  # titles may stand above it
         if wide := [line for line, row in rows.items() if line > first and len(row) > 2]:
             raise source.error("has more than two cells.", _LAYOUT, wide[0])
-        for line, (left, right) in pairs.items():
-            self._by_column[0][left.removeprefix(">")].append(Renaming(line, right.removeprefix(">")))
-            self._by_column[1][right.removeprefix(">")].append(Renaming(line, left.removeprefix(">")))
+        for line, row in pairs.items():
+            left, right = (cell.removeprefix(">") for cell in row)
+            self._by_column[0][left.casefold()].append(Renaming(line, left, right))
+            self._by_column[1][right.casefold()].append(Renaming(line, right, left))
 
     def new_names(self, names: Sequence[str]) -> dict[str, str]:
-        """For the sequences that it lists by whole name or first word: in its first column, or else in its second."""
+        """For the sequences that it lists by whole name or first word: in the column that has more of them."""
         forward, backward = (
-            {name: rows for name in names if (rows := column.get(name) or column.get(name.partition(" ")[0]))}
-            for column in self._by_column
+            {name: rows for name in names if (rows := _rows_of(column, name))} for column in self._by_column
         )
         # A name on many rows of the second column is a species, which needs no new name.
-        rows_of = forward or {name: rows for name, rows in backward.items() if len(rows) == 1}
+        rows_of = max(forward, {name: rows for name, rows in backward.items() if len(rows) == 1}, key=len)
         for name, (first, *others) in rows_of.items():
             if other := next((row for row in others if row.new_name != first.new_name), None):
                 problem = f"{name!r} becomes {other.new_name!r}, but {first.new_name!r} on line {first.line}."

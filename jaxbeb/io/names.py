@@ -4,6 +4,7 @@ import difflib
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from jaxbeb.core.tree import Tree
@@ -35,26 +36,45 @@ def _first_word(name: str) -> str:
     return name.partition(" ")[0]
 
 
-class NameIndex:
-    """Finds a sequence by its whole name or first word, the most literal match first."""
+def _whole(name: str) -> list[str]:
+    return [name, _first_word(name)]
 
-    _SPELLINGS: tuple[Callable[[str], str], ...] = (str, _underscored, _scrubbed, _in_any_case)
+
+def _fields(name: str) -> list[str]:
+    """The parts of a name such as species|gene or species@gene. A bare number is a copy, never the species."""
+    fields = (field.strip() for part in _whole(name) for field in re.split("[|@]", part))
+    return [field for field in fields if field and not field.isdecimal()]
+
+
+class NameIndex:
+    """Finds a sequence by its whole name or first word, the most literal match first, or else loosely."""
 
     def __init__(self, names: Sequence[str]) -> None:
         self.names = names
-        self._tables: list[tuple[Callable[[str], str], dict[str, list[int]]]] = []
-        for spelling in self._SPELLINGS:
-            for part in (str, _first_word):
-                table = defaultdict(list)
-                for index, name in enumerate(names):
-                    table[spelling(part(name))].append(index)
-                self._tables.append((spelling, table))
+        self._literal = [
+            (spelling, self._table([spelling(part(name))] for name in names))
+            for spelling in (str, _underscored, _scrubbed)
+            for part in (str, _first_word)
+        ]
 
-    def matches(self, name: str, any_case: bool = True) -> list[int]:
-        for spelling, table in self._tables:
-            if spelling(name) in table and (any_case or spelling is not _in_any_case):
-                return table[spelling(name)]
-        return []
+    def _table(self, keys_of_each: Iterable[Iterable[str]]) -> dict[str, list[int]]:
+        table = defaultdict(list)
+        for index, keys in enumerate(keys_of_each):
+            for key in set(keys):
+                table[key].append(index)
+        return table
+
+    @cached_property
+    def _loose(self) -> list[dict[str, list[int]]]:
+        return [self._table(map(_in_any_case, parts(name)) for name in self.names) for parts in (_whole, _fields)]
+
+    def literal_matches(self, name: str) -> list[int]:
+        return next((table[spelling(name)] for spelling, table in self._literal if spelling(name) in table), [])
+
+    def matches(self, name: str) -> list[int]:
+        """Failing a literal match, the names that are the same in any case, or that have this one as a field."""
+        key = _in_any_case(name)
+        return self.literal_matches(name) or next((table[key] for table in self._loose if key in table), [])
 
     def __contains__(self, name: str) -> bool:
         return bool(self.matches(name))
@@ -94,7 +114,7 @@ def _by_name(source: Source, tree: Tree, index: NameIndex) -> dict[int, int]:
     exact = set(index.names)
     for tip in sorted(tree.tips, key=lambda tip: tree.names[tip] not in exact):
         name = tree.names[tip]
-        found = index.matches(name, any_case=False)
+        found = index.literal_matches(name)
         if len(found) > 1:
             raise source.error(
                 f"the tip {name!r} could be any of {listed([index.names[sequence] for sequence in found])}.",
@@ -121,18 +141,9 @@ def _by_position(source: Source, tree: Tree, n_sequences: int, taken: dict[int, 
     return tip_of
 
 
-def _whole(name: str) -> list[str]:
-    return [name, _first_word(name)]
-
-
-def _fields(name: str) -> list[str]:
-    """The parts of a name such as species|gene or species@gene."""
-    return [field.strip() for part in _whole(name) for field in re.split("[|@]", part)]
-
-
 def _beginnings(name: str) -> list[str]:
     """What could be the species in a name such as Homo_sapiens_ENSG0001."""
-    return [name[: mark.start()] for mark in re.finditer(r"[\W_]", name[:200])]
+    return [name[: mark.start()] for mark in re.finditer(r"[\W_]", name[:200]) if not name[: mark.start()].isdecimal()]
 
 
 def _by_likeness(source: Source, tree: Tree, names: Sequence[str], taken: dict[int, int]) -> dict[int, int]:
@@ -172,8 +183,7 @@ def _unique_matches(
     for sequence, name in enumerate(names):
         if sequence in taken:
             continue
-        # A bare number is the copy or the isolate, never the species.
-        keys = [_in_any_case(key) for key in keys_of(name) if key and not key.isdecimal()]
+        keys = map(_in_any_case, keys_of(name))
         tips = sorted({tip for key in keys for tip in tips_by_key.get(key, ())})
         if len(tips) > 1:
             raise source.error(

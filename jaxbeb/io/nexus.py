@@ -68,7 +68,7 @@ def read_nexus(source: Source) -> Sequences:
         if len(taxa) != sizes["ntax"]:
             problem = f"the matrix has no labels, and TAXLABELS names {len(taxa)} of its {sizes['ntax']} sequences."
             raise source.error(problem, "List every name there, in the order of the rows.", line)
-        matrix = _labelled(matrix, taxa, sizes["nchar"], _is_set("interleave", settings))
+        matrix = _labelled(source, matrix, taxa, sizes["nchar"], _is_set("interleave", settings))
     datatype = "rna" if re.search(r"datatype\s*=\s*rna", settings, re.I) else "dna"
     text = (
         f"#NEXUS begin data; dimensions ntax={sizes['ntax']} nchar={sizes['nchar']}; "
@@ -103,24 +103,42 @@ def _is_set(option: str, settings: str) -> bool:
     return bool(re.search(rf"\b{option}\b(?!\s*=\s*no\b)", settings, re.I))
 
 
-def _labelled(matrix: str, taxa: list[str], length: int, is_interleaved: bool) -> str:
+def _labelled(source: Source, matrix: str, taxa: list[str], length: int, is_interleaved: bool) -> str:
     """A matrix without labels, as HyPhy writes it, with each row's name before it. DendroPy reads no other."""
-    bare = re.sub(_COMMENT, "", matrix)
-    if is_interleaved:
-        rows = [line for line in bare.split("\n") if line.strip()]
-    else:
-        cells = re.findall(r"\{[^{}]*\}|\([^()]*\)|\S", bare)  # brackets hold one ambiguous base
-        rows = ["".join(cells[start : start + length]) for start in range(0, len(cells), length)]
+    rows = [line for line in re.sub(_COMMENT, "", matrix).split("\n") if line.strip()]
+    if not is_interleaved:
+        lines, rows, size = rows, [], 0
+        for line in lines:
+            if not size:
+                rows.append("")
+            rows[-1] += line
+            size += len(re.findall(r"\{[^{}]*\}|\([^()]*\)|\S", line))  # brackets hold one ambiguous base
+            if size > length:
+                name = taxa[min(len(rows), len(taxa)) - 1]
+                problem = f"the matrix has no labels, and by the end of a line {name!r} has {size} sites, not {length}."
+                raise source.error(problem, "Correct NCHAR or that sequence, and start each sequence on a new line.")
+            size %= length
     labels = ["'" + name.replace("'", "''") + "'" for name in taxa]
     return "".join(f"\n{label} {row}" for label, row in zip(cycle(labels), rows))
 
 
 def find_spans(source: Source) -> list[str]:
-    """The names of the character sets that are runs of sites, rather than codon positions."""
-    if not is_nexus(source):
-        return []
-    sets = (found[2].partition("=") for _, command, found in _commands(source) if command == "charset")
-    return [" ".join(_words(name)) for name, _, sites in sets if "-" in sites and "\\" not in sites]
+    """The names of the character sets, or of the parts of a partition, that are runs of sites, not codon positions."""
+    named_sites = []
+    for _, command, found in _commands(source) if is_nexus(source) else ():
+        name, _, sites = found[2].partition("=")
+        if command == "charset":
+            named_sites.append((name, sites))
+        elif command == "charpartition":
+            named_sites += [part.partition(":")[::2] for part in sites.split(",")]
+    runs = (name for name, sites in named_sites if re.search(r"[0-9]\s*-", sites) and "\\" not in sites)
+    return list(dict.fromkeys(" ".join(_words(name)) for name in runs))
+
+
+def tree_titles(source: Source) -> list[str]:
+    commands = _commands(source) if is_nexus(source) else ()
+    titles = (found[2].partition("=")[0] for _, command, found in commands if command in ("tree", "utree"))
+    return [" ".join(_words(title)).removeprefix("* ") for title in titles]
 
 
 def find_trees(source: Source) -> tuple[list[int], dict[str, str]]:

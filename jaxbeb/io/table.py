@@ -25,7 +25,7 @@ def _is_note(first_cell: str) -> bool:
     return first_cell.startswith("#") and not _SPREADSHEET_ERROR.fullmatch(first_cell)
 
 
-def read_rows(source: Source, heading: str = "") -> Rows:
+def read_rows(source: Source, heading: str = "", delimiters: str = "\t,;|") -> Rows:
     """Without notes, empty rows, or empty cells at the end of a row.
 
     The first line with the word `heading` shows how cells are parted; without one, most lines do.
@@ -35,7 +35,7 @@ def read_rows(source: Source, heading: str = "") -> Rows:
     if headers := [line for line in filled if heading and heading in re.split(r"[\s,;|\"#]", line.lower())]:
         is_lone_column = headers[0].strip('"#').isalpha()  # whose cells may hold blanks
         filled = ["\t" if is_lone_column else headers[0]]
-    delimiter = next((mark for mark in "\t,;|" if 2 * sum(mark in line for line in filled) >= len(filled)), " ")
+    delimiter = next((mark for mark in delimiters if 2 * sum(mark in line for line in filled) >= len(filled)), " ")
     if delimiter == " ":
         lines = [line.replace("\t", " ") for line in lines]
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)

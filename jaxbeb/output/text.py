@@ -9,8 +9,8 @@ WIDTH = 100
 
 Lines = list[str]
 
-# A folder's name may hold blanks, but a comma or colon before a blank ends the path.
-_ABSOLUTE_FOLDERS = re.compile(r"""(?<![^\s'"(])(?:[A-Za-z]:)?[/\\](?:(?:(?![,:]\s)[^/\\\n])*+[/\\])++""")
+# A folder's name may hold blanks, but a colon before a blank, or a line number, ends the path.
+_ABSOLUTE_FOLDERS = re.compile(r"""(?<![^\s'"(])(?:[A-Za-z]:)?[/\\](?:(?:(?!:\s|, line )[^/\\\n])*+[/\\])++""")
 
 
 def without_folders(message: str) -> str:

@@ -14,6 +14,7 @@ from jaxbeb.core.genetic_code import find_genetic_code
 from jaxbeb.core.neighbour_joining import neighbour_joining
 from jaxbeb.core.notices import Notice
 from jaxbeb.core.tree import Tree
+from jaxbeb.errors import InputError
 from jaxbeb.io.alignment import read_alignment
 from jaxbeb.io.name_map import NameMap
 from jaxbeb.io.names import NameIndex, listed
@@ -67,15 +68,20 @@ def read_inputs(
     files = {"alignment": source}
     notices = list(read.notices)
     names = read.alignment.names
+    renaming = []
     if request.name_map:
         files["name_map"] = read_source(request.name_map)
         names, notice = NameMap(files["name_map"]).renamed(names)
-        notices.append(notice)
+        renaming.append(notice)
 
     tree_source = read_source(request.tree) if request.tree else source
     tree_start = 0 if request.tree else read.end
     refuse_span_trees(source, tree_source, tree_start, names, len(read.alignment.columns))
-    if found := read_tree(tree_source, names, tree_start):
+    try:
+        found = read_tree(tree_source, names, tree_start)
+    except InputError as error:  # which a name map that was not read as meant would cause
+        raise InputError(" ".join([error.message, *renaming]), error.hint) from None
+    if found:
         files["tree"] = tree_source
     else:
         found = _built_tree(tree_source, replace(read.alignment, names=names), request)
@@ -86,7 +92,7 @@ def read_inputs(
         labelled = _labelled_by_file(source, found, whole, request, in_scan)
     tree = labelled.tree
     selection = select_models(request, tree.labels.tolist(), labelled.label_names)
-    notices += found.notices + labelled.notices + _check_tree(tree_source, tree, selection, request)
+    notices += renaming + found.notices + labelled.notices + _check_tree(tree_source, tree, selection, request)
     is_joined = labelled.is_joined and any(model.needs_labels for model in selection.models)
     if is_joined:
         notices.append(JOINED_FOREGROUND)
@@ -139,7 +145,8 @@ def _labelled_by_options(
     if in_scan:
         # On a gene's own tree, the common ancestor of the species that remain may be a later one.
         tips = NameIndex([found.whole.names[tip] for tip in found.whole.tips])
-        lacks_a_named_tip = any(name not in tips for mark in branches for name in split_mark(mark, tips)[0])
+        present = [[name in tips for name in split_mark(mark, tips)[0]] for mark in branches]
+        lacks_a_named_tip = any(any(of_mark) and not all(of_mark) for of_mark in present)
         branches, clades = without_absent_tips(source, found.whole, branches, clades)
     marked = mark_foreground(tree_source, found.whole, branches, clades)
     tree = marked.without_tips(found.extra_tips).unrooted(keep_labelled_root=False)

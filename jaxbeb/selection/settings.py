@@ -15,6 +15,7 @@ from pydantic import (
 )
 
 from jaxbeb.core.genetic_code import find_genetic_code
+from jaxbeb.core.options import Option
 from jaxbeb.core.settings import MAX_REPLICATES, Device, DeviceRequest, FilePath, OneOrSeveral, Seed, Settings
 from jaxbeb.selection.models.catalog import catalog
 from jaxbeb.selection.models.model import CodonModel
@@ -68,6 +69,8 @@ class FitOptions(DataOptions, total=False):
     effect_share: float
     seed: int
     device: Device
+    workers: int | None
+    scheduler: str | None
     out: str | PathLike[str] | None
     overwrite: bool
     json_only: bool
@@ -76,15 +79,48 @@ class FitOptions(DataOptions, total=False):
 class FitSettings(Settings):
     """How an alignment is fitted, whether it is the user's or a simulated one."""
 
-    models: tuple[str | InstanceOf[CodonModel], ...] | None = None  # by default they depend on the tree's labels
-    codon_freq: CodonFrequencies = "F3x4"
-    estimate_freq: bool = False
-    branch_lengths: BranchLengths = "estimate"
-    fix: dict[str, FiniteFloat] = Field(default_factory=dict)
-    start: dict[str, FiniteFloat] = Field(default_factory=dict)
-    grid_size: Annotated[int, Field(ge=2, le=60)] = 10
-    priors: Priors = Field(default_factory=dict)
-    beb_lengths: BebLengths = "prior"
+    models: Annotated[
+        tuple[str | InstanceOf[CodonModel], ...] | None,
+        Option(
+            "Any of M0, M0-null, M1a, M2a, M2a-rel, M3, M3-2, M7, M8a, M8, branch, free-ratio, A-null, A, B, C and D.",
+            "LIST",
+            default="M0,M1a,M2a,M7,M8a,M8; with a foreground, A-null,A too",
+        ),
+    ] = None
+    codon_freq: Annotated[
+        CodonFrequencies, Option("Fequal, F1x4, F3x4, F61, F1x4MG, F3x4MG, FMutSel0 or FMutSel.", "NAME")
+    ] = "F3x4"
+    estimate_freq: Annotated[bool, Option("Estimate the frequencies instead of counting them.")] = False
+    branch_lengths: Annotated[
+        BranchLengths,
+        Option(
+            "estimate, fixed (as in the tree), proportional (to the tree's) or M0 (estimated under M0, then held).",
+            "HOW",
+        ),
+    ] = "estimate"
+    fix: Annotated[dict[str, FiniteFloat], Option("Fix a parameter, as in kappa=2 or M8:omega_s=3.", "NAME=VALUE")] = (
+        Field(default_factory=dict)
+    )
+    start: Annotated[
+        dict[str, FiniteFloat], Option("Also start the search from this value of a parameter.", "NAME=VALUE")
+    ] = Field(default_factory=dict)
+    grid_size: Annotated[int, Field(ge=2, le=60), Option("Points on each axis of the BEB grid.", "D")] = 10
+    priors: Annotated[
+        Priors,
+        Option(
+            "Change a BEB prior, as in 'omega_s=uniform(1,21)', 'p0=beta(2,1)' or 'p0,p1=dirichlet(2,1,1)'.",
+            "NAME=PRIOR",
+            flag="--prior",
+        ),
+    ] = Field(default_factory=dict)
+    beb_lengths: Annotated[
+        BebLengths,
+        Option(
+            "If an omega exceeds BEB's grid: prior (refit the lengths within it; for C and D, widen it) or mle "
+            "(codeml's figures).",
+            "HOW",
+        ),
+    ] = "prior"
 
     @field_validator("models", mode="before", json_schema_input_type=str | list[str] | None)
     @classmethod
@@ -108,20 +144,41 @@ class FitSettings(Settings):
 class GeneSettings(FitSettings):
     """All that `fit` takes but its alignment, tree and output."""
 
-    genetic_code: NcbiTable = 1
-    foreground: OneOrSeveral = ()
-    foreground_clade: OneOrSeveral = ()
-    each_branch: bool = False
-    drop_gap_columns: bool = False
-    mask_stops: bool = False
-    se: StandardErrors = "hessian"
-    reference: str | None = None
-    site_map: FilePath | None = None
-    name_map: FilePath | None = None
-    bootstrap: Annotated[int, Field(ge=0, le=MAX_REPLICATES)] = 0
-    effect_omega: Annotated[float, Field(gt=1, le=999)] = 4.0
-    effect_share: Annotated[float, Field(gt=0, lt=1)] = 0.05
-    seed: Seed = 1
+    genetic_code: Annotated[NcbiTable, Option("NCBI table number or name.", "N")] = 1
+    foreground: Annotated[
+        OneOrSeveral,
+        Option(
+            "Mark the branch above these tips' common ancestor, as in A or A,B; A,B=2 gives it label 2.",
+            "TIPS",
+            default="the tree's labels",
+            repeats="each",
+        ),
+    ] = ()
+    foreground_clade: Annotated[OneOrSeveral, Option("Mark that branch and all below it.", "TIPS", repeats="each")] = ()
+    each_branch: Annotated[bool, Option("Test every branch in turn as the foreground.")] = False
+    drop_gap_columns: Annotated[bool, Option("Leave out codon columns with a gap or an ambiguous base.")] = False
+    mask_stops: Annotated[bool, Option("Treat internal stop codons as missing instead of refusing them.")] = False
+    se: Annotated[
+        StandardErrors,
+        Option("Standard errors: hessian, scores (codeml's), or none, which skips intervals too.", "HOW"),
+    ] = "hessian"
+    reference: Annotated[
+        str | None, Option("Whose residues and numbering label the sites.", "NAME", default="the first sequence")
+    ] = None
+    site_map: Annotated[
+        FilePath | None, Option("A table of alignment columns and your own numbers for them.", "FILE")
+    ] = None
+    name_map: Annotated[
+        FilePath | None, Option("A table of sequences' names, and the names that the tree has for them.", "FILE")
+    ] = None
+    bootstrap: Annotated[
+        int, Field(ge=0, le=MAX_REPLICATES), Option("Also find p-values and power from N simulated alignments.", "N")
+    ] = 0
+    effect_omega: Annotated[
+        float, Field(gt=1, le=999), Option("The omega at which the bootstrap measures power.", "W")
+    ] = 4.0
+    effect_share: Annotated[float, Field(gt=0, lt=1), Option("The share of sites that have it.", "P")] = 0.05
+    seed: Annotated[Seed, Option("For the bootstrap.", "N")] = 1
 
     @model_validator(mode="after")
     def _compatible(self) -> Self:
@@ -133,8 +190,11 @@ class GeneSettings(FitSettings):
 
 
 class _GeneFiles(DeviceRequest):
-    alignment: FilePath
-    tree: FilePath | None = None
+    alignment: Annotated[FilePath, Option("Coding sequences, aligned by codon.", "FILE")]
+    tree: Annotated[
+        FilePath | None,
+        Option("Newick or NEXUS tree.", "FILE", default="the tree in the alignment file, or else neighbour joining"),
+    ] = None
 
 
 class FitRequest(GeneSettings, _GeneFiles):

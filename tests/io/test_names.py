@@ -59,6 +59,8 @@ def test_a_match_that_is_not_unique_is_refused(names, tree, message):
     [
         "g1\tPan alba\ng2\tMus\nunused\tBos\n",
         "My genes\ngene,species\n>g1,Pan alba\n>g2,Mus\n",
+        '"","gene","species"\n"1","G1","Pan alba"\n"2","G2","Mus"\n',
+        "kept\tkept\nPan alba\tg1\nMus\tg2\n",
         "species;gene\nPan alba;g1\nMus;g2\nMus;unused\n",
     ],
 )
@@ -91,6 +93,18 @@ def test_options_name_a_sequence_by_either_of_its_names(tmp_path):
         inputs = read_inputs(FitRequest.checked({**files, "reference": reference, "foreground": "pan_alba"}))
         assert inputs.sites.reference == "Mus_nigra" and "Pan_alba #1" in inputs.tree.newick()
     assert list(inputs.alignment.names) == SPECIES and "name_map" in inputs.files
+
+
+def test_a_name_map_parted_by_blanks_may_have_bars_in_its_names():
+    assert NameMap(source("lcl|1 a\nlcl|2 b\n")).renamed(["lcl|2", "lcl|1"])[0] == ("b", "a")
+
+
+def test_options_name_a_species_on_a_gene_tree(tmp_path):
+    (tmp_path / "gene").write_text(fasta({f"{name}|g": "ATGAAA" for name in "abcd"}) + "((a|g,b|g),c|g,d|g);")
+    request = FitRequest.checked({"alignment": tmp_path / "gene", "reference": "c", "foreground": ["b", "absent"]})
+    inputs = read_inputs(request, in_scan=True)
+    assert (inputs.sites.reference, inputs.tree.newick()) == ("c|g", "((a|g,b|g #1),c|g,d|g);")
+    assert not inputs.foreground_is_joined
 
 
 def test_a_name_map_finds_the_dates_too(tmp_path):

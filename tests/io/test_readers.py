@@ -160,6 +160,7 @@ def test_a_mangled_tree_is_read_or_refused(content):
         ("2 6 P\na  ATGAAA\nb  ATGAAA\n", r"option P needs a whole number"),
         ("2 6 G\nG 2 1 1\na  ATGAAA\nb  ATGAAA\n", r"option G"),
         (nexus(SMALL, "NOLABELS", "\n".join(SMALL.values())), r"no labels, and TAXLABELS names 0 of its 3"),
+        (unlabelled_nexus({"a": "ATGAAA", "b": "ATGAAA"}, "NOLABELS", "ATG\nAAAATGAAA"), r"'a' has 12 sites"),
         (nexus(SMALL, "TRANSPOSE", "1 AAA"), r"TRANSPOSE"),
     ],
 )
@@ -328,6 +329,9 @@ def with_sets(sets, *trees):
         ("", with_sets(["left = 1-12", "'right arm' = 13-30"], ONE, OTHER), "'left', 'right arm'"),
         (with_sets(["x = 1-9", "y = 10-18", "z = 19-30"]), ONE + ONE + OTHER, "'x', 'y', 'z'"),
         ("", f"[12]{ONE}\n[18]{OTHER}", r"'\[12\]', '\[18\]'"),
+        ("", f"[1-12] {ONE}\n[13-30] {OTHER}", "1-12.*13-30"),
+        ("#NEXUS begin sets; charpartition p = x: 1-12, y: 13-.; end;", ONE + OTHER, "'x', 'y'"),
+        ("", f"#NEXUS begin trees; tree all = {ONE} tree span_1 = {ONE} tree span_2 = {OTHER} end;", "'span_2'"),
         ("", with_sets(["left = 1-12", "right = 13-30"], ONE, SAME), None),
         ("", with_sets(["left = 1-12", "right = 13-30"], ONE, OTHER, ONE), None),
         ("", with_sets(["first = 1-30\\3", "second = 2-30\\3"], ONE, OTHER), None),

@@ -160,7 +160,8 @@ def test_a_foreground_adds_the_branch_site_test_and_all_foreground_is_refused(tm
         "A",
     ]
     with pytest.raises(jaxbeb.InputError, match="every branch is foreground"):
-        inputs_for(tmp_path, "(a,b,c,d,e)$1;")
+        inputs_for(tmp_path, "(a,b,c,d,e)$1;", models="A")
+    assert "only site models" in inputs_for(tmp_path, "(a,b,c,d,e)$1;").notices[-1]
 
 
 def test_holding_m0s_lengths_keeps_each_tests_degrees_of_freedom(gene):

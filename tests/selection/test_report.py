@@ -124,10 +124,10 @@ def test_one_misaligned_gappy_column_is_named_in_the_verdict_and_the_summary(tmp
 
 
 def test_the_verdict_numbers_sites_in_the_reference_if_one_is_given(tmp_path):
-    tree = "(" + ",".join(f"s{index}:0.06" for index in range(12)) + ");"
+    tree = "(" + ",".join(f"s{index}:0.06" for index in range(20)) + ");"
     rows = jaxbeb.simulate(tree=tree, classes="1:0.1", codons=100).genes[0].sequences
     rows["s3"] = "---" * 7 + rows["s3"][21:]
-    noise = ["TGG", "AAA", "CCC", "GAT", "TTC", "ATG", "CAG", "GGA", "TAC", "ACA", "CAT", "GTT"]
+    noise = ["TGG", "AAA", "CCC", "GAT", "TTC", "ATG", "CAG", "GGA", "TAC"] + ["---"] * 11
     (tmp_path / "gene.fa").write_text(
         fasta({n: row + cell for (n, row), cell in zip(rows.items(), noise, strict=True)}) + tree
     )

@@ -17,6 +17,7 @@ _MONTH = (
     "(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?|oct(?:ober)?"
     "|nov(?:ember)?|dec(?:ember)?)"
 )
+_FOREIGN_MONTH = "Ene|Fev|Mrz|Abr|Avr|Mai|Ago|Okt|Dez|Dic"
 _PART = r"(?:\d\d?|xx|\?\?)"
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
 _START = r"(?<![a-z0-9])(?<!\d\.)"
@@ -28,7 +29,8 @@ _FORMS: tuple[tuple[Kind, str], ...] = (
     ("day", rf"{_START}{_DAY}([-_/. ]?){_MONTH}\1{_YEAR}{_END}"),
     ("day", rf"{_START}{_MONTH}([-_/. ]?){_DAY}(?:,? |,?_|[-/.]){_YEAR}{_END}"),
     ("day", rf"{_START}{_YEAR}([-_/. ]?){_MONTH}\1\d\d?{_END}"),
-    ("part", rf"{_START}{_MONTH}[-_/.| ]?{_YEAR}{_END}"),
+    ("day", rf"{_START}{_DAY}{_MONTH}[-_/., ]{{1,2}}{_YEAR}{_END}"),
+    ("part", rf"{_START}{_MONTH}[-_/.,| ]{{0,2}}{_YEAR}{_END}"),
     ("part", rf"{_START}{_YEAR}[-_/.| ]?{_MONTH}{_END}"),
     ("part", rf"{_START}{_YEAR}-{_PART}{_END}"),
     ("part", rf"{_START}(?<![-.])\d\d-{_YEAR}{_END}"),
@@ -53,7 +55,11 @@ _BROKEN = re.compile(
             rf"{_START}{_YEAR}(?P<slash>[_/])\d\d?(?P=slash)\d{{3,4}}(?![a-z0-9])",
             rf"{_START}\d+-(?:\d+|(?-i:[A-Z]?[a-z]{{2,3}}))-{_YEAR}(?!\d)",
             rf"{_START}(?:{_MONTH}-\d\d?-\d\d|\d\d?--{_YEAR}){_END}",
-            rf"{_START}{_YEAR}-(?:Q[1-4]|W[0-5]\d){_END}",  # quarters and weeks, which are not read
+            # Forms that are not read: quarters and weeks, Roman months, months in other languages, odd separators.
+            rf"{_START}{_YEAR}[-_ ](?:Q[1-4]|W[0-5]\d){_END}",
+            rf"{_START}\d\d?(?P<roman>[-./])(?-i:I[VX]|V?I{{1,3}}|XI{{0,2}}|V)(?P=roman){_YEAR}{_END}",
+            rf"{_START}(?-i:{_FOREIGN_MONTH})[-_/. ]?{_YEAR}{_END}",
+            rf"{_START}{_YEAR}(?::\d\d:\d\d|__\d\d?){_END}",
         )
     ),
     re.I,
@@ -63,7 +69,8 @@ _CONVENTIONS = re.compile(
     rf"(?<![A-Za-z0-9])(?:[ABCD]|hCoV-19|SARS-CoV-2)/(?:[^/|]+/){{2,4}}({_YEAR})(?![\d/]|[-.]\d)"
     rf"|^(?:Ref\.)?\w+\.[A-Z]{{2}}\.({_YEAR})\.(?!\d\d?\.\d\d?$)"
 )
-_NUMBER_BEFORE = re.compile(r"(?<![a-z0-9])(\d+)[-_/.| ]$", re.I)
+_NUMBER_BEFORE = re.compile(r"(?<![a-z0-9])(?<![a-z0-9]\.)(\d+)[-_/.| ]$", re.I)  # but not a version, as in AB123.1
+_TYPE_BEFORE = re.compile(r"(?<![A-Za-z])[A-Za-z]*[A-Z]{2}[A-Za-z]*-[1-9][_|/ ]$")  # as in DENV-2_ or HIV-1|
 _NUMBER_AFTER = re.compile(r"[_/.| ](\d+)(?![a-z0-9])", re.I)
 # Numbers beside the year are the isolates' own if more than this share cannot be months. Fewer may be slips.
 _NOT_MONTHS = 0.25
@@ -92,8 +99,8 @@ def written_in_names(source: Source, names: Sequence[str]) -> list[str]:
     return [date.text if date else "" for date in found.values()]
 
 
-def _refusal(source: Source, name: str, problem: str) -> Exception:
-    return source.error(f"the name {name[:100]!r} {problem}.", PATTERN_HINT)
+def _refusal(source: Source, name: str, problem: str, hint: str = PATTERN_HINT) -> Exception:
+    return source.error(f"the name {name[:100]!r} {problem}.", hint)
 
 
 def _readings(name: str) -> list[_Found]:
@@ -165,13 +172,40 @@ def _refuse_lost_months(source: Source, years: dict[str, _Found]) -> None:
         if (number := after[name]) and number[0].startswith("."):
             raise _refusal(source, name, f"could have the date {year.text} or {year.text}{number[0]}")
     for side in (before, after):
+        _refuse_month_and_day(source, years, {name: number[1] for name, number in side.items() if number})
         numbers = {name: number for name, number in side.items() if number}
         months = [name for name, number in numbers.items() if re.fullmatch(r"0?[1-9]|1[0-2]", number[1])]
         if months and len(numbers) - len(months) <= _NOT_MONTHS * len(numbers):
+            if side is before and all(_TYPE_BEFORE.search(name[: years[name].start]) for name in months):
+                continue
             name = months[0]
             year_text, beside = years[name].text, numbers[name]
             both = beside[0] + year_text if side is before else year_text + beside[0]
-            raise _refusal(source, name, f"could have the date {year_text} or {both}, if {beside[1]} is a month")
+            problem = f"could have the date {year_text} or {both}, if {beside[1]} is a month"
+            raise _refusal(source, name, problem, _patterns_for_month(beside[0].strip("0123456789"), side is before))
+
+
+def _refuse_month_and_day(source: Source, years: dict[str, _Found], beside: dict[str, str]) -> None:
+    """Four digits beside the year are an isolate's number, unless in every name they could be a month and a day."""
+    beside = {name: digits for name, digits in beside.items() if digits != years[name].text}
+    month, day = "(?:0[1-9]|1[0-2])", r"(?:0[1-9]|[12]\d|3[01])"
+    for form in (month + day, day + month):
+        if beside and len(beside) == len(years) and all(re.fullmatch(form, digits) for digits in beside.values()):
+            name, digits = next(iter(beside.items()))
+            hint = "If so, write the dates as 2004-03-12. If not, say where the year is with --date-pattern."
+            raise _refusal(source, name, f"has {digits} beside its year, which could be a month and a day", hint)
+
+
+def _patterns_for_month(separator: str, is_before: bool) -> str:
+    """How to ask for each of the two readings."""
+    mark = separator if separator in "_/- " else f"[{separator}]"
+    if is_before:
+        with_month, alone = rf"(\d\d?{mark}\d{{4}})", rf"\d{mark}(\d{{4}})"
+    else:
+        with_month, alone = rf"(\d{{4}}{mark}\d\d?)", rf"(\d{{4}}){mark}\d"
+    if separator in "| ":  # which no date has between its numbers
+        return f"If it is not, give --date-pattern '{alone}'. If it is, give the dates in a table with --dates."
+    return f"If it is, give --date-pattern '{with_month}'; if not, '{alone}'."
 
 
 def _refuse_morocco(source: Source, dates: dict[str, _Found]) -> None:

@@ -5,6 +5,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from jaxbeb.core.limits import MAX_CODONS, MAX_DATED_TIPS
+from jaxbeb.core.options import Option
 from jaxbeb.core.settings import Request, Seed, Settings, did_you_mean
 from jaxbeb.dating.model.parameters import DEMOGRAPHIC, PROPORTIONS, Clock, Coalescent
 from jaxbeb.dating.settings import Positive, Substitution, SubstitutionOrText
@@ -14,23 +15,31 @@ Value = Annotated[float, Field(ge=1e-30, le=1e30)]
 
 
 class RootDate(Settings):
-    mean: Date
-    sd: Annotated[float, Field(ge=0, le=1e12)] = 0.0
+    mean: Annotated[Date, Option("The mean root date.")]
+    sd: Annotated[float, Field(ge=0, le=1000000000000.0), Option("Its standard deviation.")] = 0.0
 
 
 class DatedSimulation(Settings):
-    tip_dates: Annotated[tuple[Date, ...], Field(max_length=MAX_DATED_TIPS)] = ()
-    tips: Annotated[int, Field(ge=2, le=MAX_DATED_TIPS)] | None = (
-        None  # those beyond `tip_dates` are spread over `period`
+    tip_dates: Annotated[tuple[Date, ...], Field(max_length=MAX_DATED_TIPS), Option("Sampling dates.")] = ()
+    tips: Annotated[
+        Annotated[int, Field(ge=2, le=MAX_DATED_TIPS)] | None,
+        Option("How many tips. Those without a date are spread evenly over the period."),
+    ] = None
+    period: Annotated[tuple[Date, Date] | None, Option("The first and last date.")] = None
+    sites: Annotated[int, Field(ge=1, le=3 * MAX_CODONS), Option("The length of the sequences.")] = 1000
+    clock: Annotated[Clock, Option("strict, uced or ucld.")] = "strict"
+    coalescent: Annotated[Coalescent, Option("constant, exponential, expansion, logistic or skyline.")] = "constant"
+    substitution: Annotated[SubstitutionOrText, Option("HKY or GTR, with any of +G4 and +I.")] = Field(
+        default_factory=Substitution
     )
-    period: tuple[Date, Date] | None = None
-    sites: Annotated[int, Field(ge=1, le=3 * MAX_CODONS)] = 1000
-    clock: Clock = "strict"
-    coalescent: Coalescent = "constant"
-    substitution: SubstitutionOrText = Field(default_factory=Substitution)
-    parameters: dict[str, Value] = Field(default_factory=dict)
-    skyline_sizes: Annotated[tuple[Positive, ...], Field(max_length=50)] = ()  # relative to pop_size, youngest first
-    root_date: RootDate | None = None  # in place of pop_size, which is then chosen to reach it
+    parameters: Annotated[dict[str, Value], Option("The true values.")] = Field(default_factory=dict)
+    skyline_sizes: Annotated[
+        tuple[Positive, ...], Field(max_length=50), Option("Relative to pop_size, youngest first.")
+    ] = ()
+    root_date: Annotated[
+        RootDate | None,
+        Option("In place of pop_size, which is then chosen to give a root date from this normal distribution."),
+    ] = None
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -59,4 +68,4 @@ class DatedSimulation(Settings):
 
 
 class SimulateDatedRequest(DatedSimulation, Request):
-    seed: Seed = 1
+    seed: Annotated[Seed, Option("The same seed gives the same results.")] = 1

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
+from jaxbeb.core.options import Option
 from jaxbeb.core.settings import DeviceRequest, Replicates, Seed
 from jaxbeb.dating.settings import EvidenceSettings, asks_for_gpu
 from jaxbeb.dating.simulate.settings import DatedSimulation
@@ -13,11 +14,15 @@ MAX_STUDY = 99_999
 
 
 class EvidenceStudyRequest(DeviceRequest):
-    scenarios: Annotated[dict[str, dict[str, Any] | None], Field(min_length=1, max_length=100)]
-    simulate: dict[str, Any] = Field(default_factory=dict)  # what the scenarios share
-    evidence: EvidenceSettings = Field(default_factory=EvidenceSettings)
-    replicates: Replicates = 100
-    seed: Seed = 1
+    scenarios: Annotated[
+        dict[str, dict[str, Any] | None], Field(min_length=1, max_length=100), Option("Named changes to `simulate`.")
+    ]
+    simulate: Annotated[dict[str, Any], Option("What the scenarios share.")] = Field(default_factory=dict)
+    evidence: Annotated[EvidenceSettings, Option("The two models, and how their evidence is estimated.")] = Field(
+        default_factory=EvidenceSettings
+    )
+    replicates: Annotated[Replicates, Option("How many alignments are simulated for each scenario.")] = 100
+    seed: Annotated[Seed, Option("The same seed gives the same results.")] = 1
 
     @model_validator(mode="before")
     @classmethod

@@ -58,15 +58,15 @@ def _counts(verdicts: Sequence[GeneVerdict]) -> list[str]:
         families[short_question(verdict.question), verdict.foreground_is_joined].append(verdict.q_value)
     sentences = []
     for (question, is_joined), q_values in families.items():
-        count = f"{sum(q_value < SIGNIFICANCE for q_value in q_values):,} pass"
+        n_passed = sum(q_value < SIGNIFICANCE for q_value in q_values)
         subject = _SUBJECTS.get(question, f'the tests of "{question}"')
         if is_joined:
             sentences.append(
-                f"Counted apart, because a missing species joins their foreground to a neighbouring branch: "
-                f"{len(q_values):,}, of which {count} {subject}."
+                "Genes in which a missing species joins the foreground to a neighbouring branch are counted apart: "
+                f"of these {len(q_values):,}, {n_passed:,} pass {subject}."
             )
         else:
-            sentences.append(f"At a false discovery rate of 5%, {count} {subject}.")
+            sentences.append(f"At a false discovery rate of 5%, {n_passed:,} pass {subject}.")
     if not verdicts[0].of_selection:
         sentences.append("No test of positive selection was run.")
     return sentences
@@ -86,13 +86,14 @@ def _top_row(gene: GeneOutcome, verdict: GeneVerdict) -> tuple[str, ...]:
     tests = [test for test in asked if test.branch == branch]
     weakest = max(tests, key=lambda test: test.p_value)
     warning = "see genes.tsv" if gene.warnings or any(test.warnings for test in tests) else ""
+    n_sites = sum((site.model, site.branch) == (weakest.alternative, branch) for site in gene.sites)
     return (
         short(gene.gene),
         f"{weakest.null} v {weakest.alternative}" + (f" above {short(branch)}" if branch else ""),
         "joined foreground" if verdict.foreground_is_joined else warning,
         wording.p_value(verdict.p_value),
         wording.p_value(verdict.q_value),
-        str(sum((site.model, site.branch) == (weakest.alternative, branch) for site in gene.sites)),
+        str(n_sites) if verdict.p_value < SIGNIFICANCE else "-",  # without a test that passes, they mean nothing
     )
 
 

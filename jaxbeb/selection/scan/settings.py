@@ -1,7 +1,8 @@
 """The settings of `jaxbeb scan`."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
+from jaxbeb.core.options import Option
 from jaxbeb.core.settings import DeviceRequest, FilePath
 from jaxbeb.selection.settings import FitOptions, GeneSettings
 
@@ -10,24 +11,27 @@ Family = Literal["test", "selection"]
 
 class ScanOptions(FitOptions, total=False):
     family: Family
-    workers: int | None
-    scheduler: str | None
     dashboard: bool
     batched: bool | None
 
 
 class _ScanFiles(DeviceRequest):
-    folder: FilePath  # or a manifest
-    tree: FilePath | None = None
+    folder: Annotated[FilePath, Option("A folder of alignments, or a manifest.", "DIR")]
+    tree: Annotated[FilePath | None, Option("The species tree, which is pruned to each gene.", "FILE")] = None
 
 
 class ScanRequest(GeneSettings, _ScanFiles):
-    family: Family = "test"
-    dashboard: bool = False
-    batched: bool | None = None  # by default, on a GPU
+    family: Annotated[
+        Family,
+        Option(
+            "What each test's own q-value corrects for: that test across the genes, or all tests of selection "
+            "together.",
+            "test|selection",
+        ),
+    ] = "test"
+    dashboard: Annotated[bool, Option("Serve Dask's dashboard at 127.0.0.1:8787; it needs bokeh.")] = False
+    batched: Annotated[bool | None, Option("Fit genes as one vmapped batch.", default="on a GPU")] = None
 
     def recorded(self) -> dict[str, Any]:
         """Where a scan ran does not decide its results, and the cluster will be gone when it is repeated."""
-        return {
-            key: value for key, value in super().recorded().items() if key not in ("workers", "scheduler", "dashboard")
-        }
+        return {key: value for key, value in super().recorded().items() if key != "dashboard"}

@@ -24,6 +24,8 @@ def kept_outcome(store: GeneStore, job: GeneJob) -> GeneOutcome | None:
         return None
     if outcome.version == __version__:
         return outcome
+    if outcome.version is None and _needs_checks_of_this_release(results):
+        return None
     try:
         inputs = read_gene(job)
     except InputError:
@@ -35,3 +37,11 @@ def kept_outcome(store: GeneStore, job: GeneJob) -> GeneOutcome | None:
 
 def _were_read_the_same(inputs: Inputs, results: FitResults) -> bool:
     return inputs.sites.codons == results.sites.codons and np.array_equal(inputs.tree.labels, results.branches.labels)
+
+
+def _needs_checks_of_this_release(results: FitResults) -> bool:
+    """Releases that stored no version with a gene neither checked fixed lengths nor widened a clade's grid."""
+    left_the_grid = any(
+        fit.beb and fit.beb.p_divergent is not None and fit.beb.held_at for fit in results.fits.values()
+    )
+    return left_the_grid or results.settings["branch_lengths"] == "fixed"

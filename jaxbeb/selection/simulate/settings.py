@@ -9,6 +9,7 @@ from typing import Annotated, Any, Self, TypedDict
 from pydantic import Field, FiniteFloat, InstanceOf, field_serializer, field_validator, model_validator
 
 from jaxbeb.core.limits import MAX_CODONS, MAX_SEQUENCES
+from jaxbeb.core.options import Option
 from jaxbeb.core.settings import (
     FilePath,
     OneOrSeveral,
@@ -51,20 +52,48 @@ class SimulateOptions(TypedDict, total=False):
 class Simulation(Settings):
     """What is simulated. A setting that is None comes from `from_fit`, or else has a default."""
 
-    tree: str | None = None
-    tips: Annotated[int, Field(ge=2, le=MAX_SEQUENCES)] | None = None
-    tree_length: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
-    foreground: OneOrSeveral = ()
-    foreground_clade: OneOrSeveral = ()
-    model: str | InstanceOf[CodonModel] | None = None
-    classes: tuple[tuple[NotNegative, ...], ...] | None = None
-    from_fit: FilePath | None = None
-    parameters: dict[str, FiniteFloat] = Field(default_factory=dict)
-    from_prior: bool = False
-    priors: Priors = Field(default_factory=dict)
-    codons: Annotated[int, Field(ge=1, le=MAX_CODONS)] | None = None
-    frequencies: tuple[NotNegative, ...] | None = None
-    genetic_code: NcbiTable | None = None
+    tree: Annotated[str | None, Option("A tree's file, or its Newick text, with lengths per codon.", "FILE")] = None
+    tips: Annotated[
+        Annotated[int, Field(ge=2, le=MAX_SEQUENCES)] | None,
+        Option("In place of a tree: draw a random one with N tips.", "N"),
+    ] = None
+    tree_length: Annotated[
+        Annotated[float, Field(gt=0, allow_inf_nan=False)] | None,
+        Option("Scale the tree to this length; without lengths, all are made equal.", "T"),
+    ] = None
+    foreground: Annotated[
+        OneOrSeveral, Option("Mark the branch above these tips' common ancestor.", "TIPS", repeats="each")
+    ] = ()
+    foreground_clade: Annotated[OneOrSeveral, Option("Mark that branch and all below it.", "TIPS", repeats="each")] = ()
+    model: Annotated[str | InstanceOf[CodonModel] | None, Option("Any model of `jaxbeb fit`.", "NAME")] = None
+    classes: Annotated[
+        tuple[tuple[NotNegative, ...], ...] | None,
+        Option(
+            "In place of a model: PROPORTION:OMEGA for each class, with an omega for each label if they differ, as in"
+            " 0.9:0.2,0.1:1:5.",
+            "TABLE",
+        ),
+    ] = None
+    from_fit: Annotated[
+        FilePath | None, Option("Take all that is not given from the results of `jaxbeb fit`.", "DIR")
+    ] = None
+    parameters: Annotated[
+        dict[str, FiniteFloat], Option("As in omega2=5.", "NAME=VALUE", default="kappa=2", flag="--parameter")
+    ] = Field(default_factory=dict)
+    from_prior: Annotated[bool, Option("Draw the other parameters from their priors, for each replicate.")] = False
+    priors: Annotated[Priors, Option("Change one, as in 'omega2=uniform(1,5)'.", "NAME=PRIOR", flag="--prior")] = Field(
+        default_factory=dict
+    )
+    codons: Annotated[
+        Annotated[int, Field(ge=1, le=MAX_CODONS)] | None, Option("The length of the gene.", "N", default="300")
+    ] = None
+    frequencies: Annotated[
+        tuple[NotNegative, ...] | None,
+        Option(
+            "Of the 4 bases TCAG, of the 12 by codon position, or of the codons from TTT on.", "LIST", default="equal"
+        ),
+    ] = None
+    genetic_code: Annotated[NcbiTable | None, Option("NCBI table number or name.", "N", default="1")] = None
 
     @field_validator("tree", mode="before")
     @classmethod
@@ -121,5 +150,5 @@ class Simulation(Settings):
 
 
 class SimulateRequest(Simulation, Request):
-    replicates: Replicates = 1
-    seed: Seed = 1
+    replicates: Annotated[Replicates, Option("How many alignments.", "N")] = 1
+    seed: Annotated[Seed, Option("The same seed gives the same alignments.", "N")] = 1

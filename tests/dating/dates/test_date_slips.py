@@ -1,5 +1,6 @@
 """Dates that could be misread: in names, under other headings, mistyped or missing."""
 
+import re
 from datetime import date
 
 import numpy as np
@@ -240,3 +241,32 @@ def test_names_match_across_case_only_when_that_is_unique():
             in_table(text, names, drop_undated=True)
     with pytest.raises(InputError, match="no date for 'a'"):
         in_table("A,2001\nC,2003\n", "AaC")
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("s_2Nov_2012", NOVEMBER_2),
+        *((f"s{mark}2012", MID_NOVEMBER) for mark in (" Nov. ", "_Nov._", "_Nov, ")),
+        *((f"{start}2012", 2012) for start in ("KX123451.1_", "KX123451.1|", "s_DENV-2_", "s|HIV-1|", "s_B.1.1.7_")),
+    ],
+)
+def test_what_stands_before_the_year_is_a_month_only_if_it_can_be(name, expected):
+    assert in_names(name).dates[0] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    "text", ["2011_1103", "1103_2011", "3.XI.2011", "Okt_2011", "2011_Q2", "2011:11:03", "2011__11"]
+)
+def test_a_month_that_cannot_be_read_is_not_dropped(text):
+    with pytest.raises(InputError, match=f"the name 's_{text}'"):
+        in_names(f"s_{text}")
+
+
+@pytest.mark.parametrize("name", ["s_11_2012", "s_2012_11", "s_11/2012", "virus-11_2012"])
+def test_the_refusal_of_a_possible_month_gives_a_pattern_for_each_reading(name):
+    with pytest.raises(InputError) as refusal:
+        in_names(name)
+    patterns = re.findall("'(.*?)'", refusal.value.hint)
+    found = [dates_from_names(source(""), [name], pattern, DateOptions()).dates[0] for pattern in patterns]
+    assert found == pytest.approx([MID_NOVEMBER, 2012])

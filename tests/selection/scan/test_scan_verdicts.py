@@ -71,7 +71,7 @@ def test_a_tests_warning_is_on_its_own_row_alone(selected_fit):
 @pytest.mark.parametrize(
     ("message", "expected"),
     [
-        ("/home/a b/genes/x.fa, line 2: 'A/Texas/1' has 1/3.", "x.fa, line 2: 'A/Texas/1' has 1/3."),
+        ("/home/a, b/genes/x.fa, line 2: 'A/Texas/1' has 1/3.", "x.fa, line 2: 'A/Texas/1' has 1/3."),
         ("These columns of C:\\Users\\me\\list.tsv were not used.", "These columns of list.tsv were not used."),
         ("failed with OSError('/scratch/me/t.nwk')", "failed with OSError('t.nwk')"),
     ],

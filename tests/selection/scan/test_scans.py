@@ -115,7 +115,7 @@ def test_a_gene_whose_foreground_is_joined_to_the_background_is_marked_and_count
     joined = {name for name, row in rows.items() if row["foreground_is_joined"] == "true"}
     assert joined == {name for name, row in rows.items() if "another lineage" in row["warnings"]} == {"<b>x"}
     assert rows["<b>x"]["gene_q_value"] == rows["<b>x"]["q_value"] == rows["<b>x"]["p_value"]  # a family of one
-    assert "to a neighbouring branch: 1, of which" in " ".join(jaxbeb.summary(scanned).split())
+    assert "are counted apart: of these 1, " in " ".join(jaxbeb.summary(scanned).split())
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,43 @@
+"""The JSON Schema of config files."""
+
+from typing import Any
+
+from pydantic.json_schema import models_json_schema
+
+from jaxbeb.output.analysis import ANALYSES, find_analysis
+
+_CASES = {"type": "object", "additionalProperties": {"type": ["object", "null"]}}
+_OF_EVERY_CONFIG = {
+    "data": {"type": "string", "description": "A folder in which, or below which, input files are found."},
+    "sweep": {
+        "type": "object",
+        "additionalProperties": {"anyOf": [{"type": "array", "minItems": 1}, _CASES]},
+        "description": "Axes, of which every combination is run: a setting with a list of values, or named cases.",
+    },
+}
+
+
+def json_schema() -> dict[str, Any]:
+    requests = {name: find_analysis(name).request for name in ANALYSES}
+    definitions = models_json_schema([(request, "validation") for request in requests.values()])[1]["$defs"]
+    for definition in definitions.values():
+        for setting in definition["properties"].values():
+            setting.pop("title", None)
+    for name, request in requests.items():
+        definition = definitions[request.__name__]
+        kind = {"const": name, "description": "The kind of analysis."}
+        definition["properties"] = {"analysis": kind, **definition["properties"], **_OF_EVERY_CONFIG}
+        # A sweep may supply the required settings.
+        definition["anyOf"] = [{"required": definition.pop("required", [])}, {"required": ["sweep"]}]
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "A config for `jaxbeb run`",
+        "type": "object",
+        "required": ["analysis"],
+        "properties": {"analysis": {"enum": list(requests)}},
+        "allOf": [
+            {"if": {"properties": {"analysis": {"const": name}}}, "then": {"$ref": f"#/$defs/{request.__name__}"}}
+            for name, request in requests.items()
+        ],
+        "$defs": definitions,
+    }
