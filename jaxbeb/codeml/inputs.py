@@ -14,6 +14,7 @@ from jaxbeb.core.arrays import Flags, as_ranges
 from jaxbeb.core.genetic_code import find_genetic_code
 from jaxbeb.core.notices import Notice
 from jaxbeb.core.tree import Tree
+from jaxbeb.core.words import counted
 from jaxbeb.io import phylip
 from jaxbeb.io.alignment import read_alignment
 from jaxbeb.io.names import NameIndex
@@ -95,7 +96,7 @@ def _alignment_sources(control: Control, request: FitRequest) -> list[Source]:
     parts = phylip.split_alignments(source) if phylip.HEADER.match(source.text) else [source]
     if len(parts) < count:
         raise source.error(
-            f"holds {len(parts)} alignment{'s' * (len(parts) > 1)}, but ndata is {count}.",
+            f"holds {counted(len(parts), 'alignment')}, but ndata is {count}.",
             "Lower ndata, or write the alignments one after another, each under a PHYLIP header.",
         )
     return parts[:count]

@@ -20,4 +20,4 @@ def padded(array: NDArray[Any], *shape: int, fill: float = 0) -> NDArray[Any]:
 def as_ranges(numbers: Integers) -> str:
     """Rising numbers, as in "3, 7-9"."""
     runs = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1)
-    return ", ".join(f"{run[0]}" + f"-{run[-1]}" * (len(run) > 1) for run in runs)
+    return ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)

@@ -127,4 +127,7 @@ def _explained(model: Any, problem: Any, place: Place) -> str:
         message = f"should be lines of `name: value`, not {problem['input']!r:.60}"
     elif problem["type"] != "value_error":
         message = f"{message.replace('Input should', 'should')}, not {problem['input']!r:.60}"
-    return place(path) + (f"{'.'.join(path):.200}: " if path else "") + message + "." * (message[-1] not in ".?")
+    if not message.endswith((".", "?")):
+        message += "."
+    setting = f"{'.'.join(path):.200}: " if path else ""
+    return place(path) + setting + message

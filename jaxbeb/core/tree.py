@@ -91,7 +91,7 @@ class Tree:
                 keep[node], parents[node + 1] = False, parents[node]
                 lengths[node + 1] += lengths[node]
                 above, below = labels[node : node + 2]
-                labels[node + 1] = below * (above == below) if labels_must_agree else below or above
+                labels[node + 1] = 0 if labels_must_agree and above != below else below or above
         return self._keeping(keep, parents, lengths, labels)
 
     def unrooted(self, keep_labelled_root: bool = True) -> Self:

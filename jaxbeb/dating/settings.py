@@ -132,11 +132,20 @@ class Substitution(Settings):
 
     @property
     def parameters(self) -> tuple[str, ...]:
-        rates = ("kappa",) if self.model == "HKY" else GTR_RATES
-        return rates + ("alpha",) * (self.gamma_categories > 1) + ("p_invariant",) * self.invariant_sites
+        names = ["kappa"] if self.model == "HKY" else list(GTR_RATES)
+        if self.gamma_categories > 1:
+            names.append("alpha")
+        if self.invariant_sites:
+            names.append("p_invariant")
+        return tuple(names)
 
     def __str__(self) -> str:
-        return self.model + f"+G{self.gamma_categories}" * (self.gamma_categories > 1) + "+I" * self.invariant_sites
+        parts: list[str] = [self.model]
+        if self.gamma_categories > 1:
+            parts.append(f"G{self.gamma_categories}")
+        if self.invariant_sites:
+            parts.append("I")
+        return "+".join(parts)
 
 
 SubstitutionOrText = Annotated[
@@ -240,7 +249,8 @@ class EvidenceSettings(Settings):
     def priors_of(self, model: ModelSettings, span: float) -> dict[str, Prior]:
         """Of every parameter that the model has, in the order in which they are reported."""
         spread = next((name for given in (model.priors, self.priors) for name in SPREADS if name in given), SPREADS[0])
-        names = "clock_rate", *[spread] * (model.clock == "ucld"), *self.substitution.parameters
+        of_clock = ("clock_rate", spread) if model.clock == "ucld" else ("clock_rate",)
+        names = *of_clock, *self.substitution.parameters
         given = self.priors | model.priors
         defaults = default_priors(
             span, read_prior("clock_rate", given["clock_rate"]) if "clock_rate" in given else None

@@ -19,6 +19,7 @@ from jaxbeb.core.alignment import (
 from jaxbeb.core.arrays import Flags, Integers, as_ranges
 from jaxbeb.core.genetic_code import CODON_BASES, NCBI_OF_ICODE, GeneticCode, genetic_codes
 from jaxbeb.core.notices import Notice
+from jaxbeb.core.words import counted
 from jaxbeb.io import nexus, phylip
 from jaxbeb.io.sequences import Sequences, check_size, read_clustal, read_fasta, read_mega
 from jaxbeb.io.text import Source
@@ -145,7 +146,7 @@ def read_sequences(source: Source, is_coding: bool = True) -> Sequences:
 
 def _check_names(source: Source, names: list[str]) -> None:
     if len(names) < 2:
-        raise source.error(f"has {len(names)} sequence{'s' * (not names)}.", "At least two are needed.")
+        raise source.error(f"has {counted(len(names), 'sequence')}.", "At least two are needed.")
     for position, name in enumerate(names, start=1):
         if not name or not name.isprintable():
             raise source.error(f"sequence {position} has the name {name[:60]!r}.", "Give it a plain, visible name.")
@@ -160,7 +161,8 @@ def _as_letters(source: Source, sequences: Sequences, is_coding: bool = True) ->
     unit, width, by_codon = ("codon", 3, " by codon") if is_coding else ("site", 1, "")
     sample = "".join(row[:1000] for row in rows[:20]).upper()
     if sum(map(sample.count, "EFILPQ")) > 0.05 * (len(sample) - sample.count("-")) + 3:
-        raise source.error("holds protein sequences.", f"Give the {'coding ' * is_coding}DNA, aligned{by_codon}.")
+        hint = "Give the coding DNA, aligned by codon." if is_coding else "Give the DNA, aligned."
+        raise source.error("holds protein sequences.", hint)
     for name, row in zip(names, rows, strict=True):
         if unknown := re.search(rf"[^{re.escape(''.join(BASE_MASKS))}X~!.]", row, re.I | re.A):
             raise source.error(
@@ -233,5 +235,5 @@ def _describe_stops(
     return (
         f"sequence {sequences.names[sequence]!r} has the stop codon {written} at codon {codon + 1} under the "
         f"{code.name} genetic code" + (f", one of {internal.sum()} internal stops." if internal.sum() > 1 else "."),
-        f" If another genetic code applies, there is no internal stop with {option} {named}." * bool(named),
+        f" If another genetic code applies, there is no internal stop with {option} {named}." if named else "",
     )

@@ -196,7 +196,9 @@ def _interleaved(lines: list[_Line], rule: Callable[[str], tuple[str, str]], cou
         usual = sorted(widths)[count // 2]
         for name, width, line in zip(names, widths, block, strict=True):
             if width != usual or size + width > length:
-                progress = size * count + usual * widths.count(usual) * (widths.count(usual) >= count - 1 > 1)
+                progress = size * count
+                if widths.count(usual) >= count - 1 > 1:  # only one line is amiss, so the rest of the block counts
+                    progress += usual * widths.count(usual)
                 raise _Misfit((progress, -length), line.number, f"{name!r} has reached length {size + width}")
         blocks.append(pieces)
         size += usual

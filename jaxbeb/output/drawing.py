@@ -74,8 +74,10 @@ class Figure:
             f'<title>{escape(self.title)}</title><rect width="100%" height="100%" fill="#fff"/>'
         ]
         for parts, stroke, fill, width, dashed in (shape for shape in self._shapes if shape.parts):
-            path = "".join("M" + " ".join(f"{x:g},{y:g}" for x, y in part) + "Z" * bool(fill) for part in parts)
-            style = f' stroke="{stroke}" stroke-width="{width:.3g}"' * bool(stroke) + ' stroke-dasharray="4 3"' * dashed
+            path = "".join("M" + " ".join(f"{x:g},{y:g}" for x, y in part) + ("Z" if fill else "") for part in parts)
+            style = f' stroke="{stroke}" stroke-width="{width:.3g}"' if stroke else ""
+            if dashed:
+                style += ' stroke-dasharray="4 3"'
             pieces.append(f'<path d="{path}" fill="{fill or "none"}"{style}/>')
         for x, y, text, size, anchor, colour, upright in self._texts:
             place = f'x="{x:g}" y="{y:g}"' if upright else f'transform="translate({x:g},{y:g}) rotate(-90)"'

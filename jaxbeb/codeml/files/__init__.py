@@ -21,12 +21,14 @@ def output_names(control: Control) -> list[Path]:
 
 def output_files(results: DataSetResults, control: Control, number: int, seconds: float) -> dict[Path, str]:
     """What data set `number` adds to each file."""
-    several, names = control.ndata[0] > 1, results.alignment.names
-    main = ["", "", f"Data set {number}"] * several + data.description(results, control)
-    rst = [f"Supplemental results for CODEML (seqf: {control.seqfile}  treef: {control.treefile or ''})"] * (
-        number == 1
-    )
-    rst += ["", f"\t{number}"] * several
+    names = results.alignment.names
+    main, rst = [], []
+    if number == 1:
+        rst.append(f"Supplemental results for CODEML (seqf: {control.seqfile}  treef: {control.treefile or ''})")
+    if control.ndata[0] > 1:
+        main += ["", "", f"Data set {number}"]
+        rst += ["", f"\t{number}"]
+    main += data.description(results, control)
     matrices = [pairs.matrix(names, getattr(results.counted, name), 21) for name in _MEASURES]
     if control.is_pairwise:
         main += pairs.main_section(results, control)

@@ -18,7 +18,8 @@ def frequency_model(control: Control) -> str:
 
 
 def with_categories(fit: CodemlFit) -> str:
-    return SITE_MODELS[fit.site_model] + f" ({len(fit.fit.classes)} categories)" * (fit.site_model > 0)
+    name = SITE_MODELS[fit.site_model]
+    return f"{name} ({len(fit.fit.classes)} categories)" if fit.site_model else name
 
 
 def row(values: Iterable[float], form: str) -> str:

@@ -13,6 +13,7 @@ _BEB = "Bayes Empirical Bayes (BEB)"
 _NEB = "Naive Empirical Bayes (NEB)"
 _CITATION = "(Yang, Wong & Nielsen 2005. Mol. Biol. Evol. 22:1107-1118)"
 _FOREGROUND = "Positive sites for foreground lineages Prob(w>1):"
+_LISTED_OMEGA = 1.1  # above which codeml lists NEB's sites on the foreground
 
 
 def class_table(fit: ModelFit, control: Control) -> Lines:
@@ -35,8 +36,9 @@ def main_section(alignment: Alignment, control: Control, one: CodemlFit) -> Line
     heading += ["            Pr(w>1)     post mean +- SE for w", ""]
     if fit.neb and control.model == 0 and one.site_model not in (1, 7):
         lines += ["", "", f"{_NEB} analysis"]
-        lines += (heading + _selected(fit.neb, residues)) * _has_selection(fit)
-    if fit.neb and control.model == 2 and fit.classes[-1].omegas[-1] > 1.1:
+        if _has_selection(fit):
+            lines += heading + _selected(fit.neb, residues)
+    if fit.neb and control.model == 2 and fit.classes[-1].omegas[-1] > _LISTED_OMEGA:
         lines += ["", "", f"{_NEB} analysis (please use the BEB results.)", _FOREGROUND, ""]
         lines += _on_foreground(fit.neb, residues)
     if fit.beb and fit.beb.grid:
@@ -53,7 +55,8 @@ def rst_section(results: DataSetResults, control: Control) -> Lines:
     alignment, residues, lines = results.alignment, _residues(results.alignment), []
     for one in (one for tree in results.trees for one in tree.fits):
         fit = one.fit
-        lines += ["", f"Model {one.site_model}: {names.SITE_MODELS[one.site_model]}", ""] * control.is_batch
+        if control.is_batch:
+            lines += ["", f"Model {one.site_model}: {names.SITE_MODELS[one.site_model]}", ""]
         if fit.neb:
             lines += class_table(fit, control)
             lines += _every_site(fit.neb, alignment, residues, not control.model, _has_selection(fit))
@@ -87,7 +90,7 @@ def _selected(posteriors: SitePosteriors, residues: list[str]) -> Lines:
     assert p is not None and mean is not None and sd is not None
     return [
         f"{site + 1:6d} {residues[site]} {p[site]:10.3f}{_stars(p[site]):<8} {mean[site]:5.3f}"
-        + f" +- {sd[site]:5.3f}" * bool(posteriors.grid)
+        + (f" +- {sd[site]:5.3f}" if posteriors.grid else "")
         for site in np.flatnonzero(p > 0.5)
     ]
 
@@ -102,7 +105,9 @@ def _every_site(
     posteriors: SitePosteriors, alignment: Alignment, residues: list[str], with_means: bool, with_list: bool
 ) -> Lines:
     by_class, is_beb = posteriors.class_probabilities, bool(posteriors.grid)
-    title = f"{_BEB if is_beb else _NEB} probabilities for {by_class.shape[1]} classes" + " (class)" * is_beb
+    title = f"{_BEB if is_beb else _NEB} probabilities for {by_class.shape[1]} classes"
+    if is_beb:
+        title += " (class)"
     rows = [
         f"{site + 1:4d} {residue}  {row(own, '.5f')} ({own.argmax() + 1:2d})"
         for site, (residue, own) in enumerate(zip(residues, by_class, strict=True))
@@ -111,17 +116,23 @@ def _every_site(
         return ["", title, _refer(alignment), "", *rows]
     p, mean, sd = posteriors.p_positive, posteriors.mean_omega, posteriors.sd_omega
     assert p is not None and mean is not None and sd is not None
-    for site in range(len(rows)):
-        rows[site] += f" {mean[site]:6.3f}" + (f" +- {sd[site]:6.3f}" if is_beb else f" {p[site]:6.3f}" * with_list)
-    lines = ["", f"{title} & postmean_w" + " & P(w>1)" * (with_list and not is_beb), _refer(alignment), "", *rows]
-    listed = ["", "Positively selected sites", "", "\tProb(w>1)  mean w", "", *_selected(posteriors, residues)]
-    return lines + listed * with_list
+    title += " & postmean_w"
+    rows = [f"{text} {omega:6.3f}" for text, omega in zip(rows, mean, strict=True)]
+    if is_beb:
+        rows = [f"{text} +- {spread:6.3f}" for text, spread in zip(rows, sd, strict=True)]
+    elif with_list:
+        title += " & P(w>1)"
+        rows = [f"{text} {probability:6.3f}" for text, probability in zip(rows, p, strict=True)]
+    lines = ["", title, _refer(alignment), "", *rows]
+    if with_list:
+        lines += ["", "Positively selected sites", "", "\tProb(w>1)  mean w", "", *_selected(posteriors, residues)]
+    return lines
 
 
 def _grid(grid: dict[str, GridAxis]) -> Lines:
     axes = {name.replace("omega", "w").replace("_", ""): axis for name, axis in grid.items() if "," not in name}
     triangle = grid.get("p0,p1")
-    lines = ["", "", "The grid " + "(see ternary graph for p0-p1)" * bool(triangle), ""]
+    lines = ["", "", "The grid (see ternary graph for p0-p1)" if triangle else "The grid ", ""]
     lines += [f"{name:<2}: {row(axis.values, '6.3f')}" for name, axis in axes.items()]
     lines += ["", "", "Posterior on the grid", ""]
     lines += [f"{name:<2}: {row(axis.posterior, '6.3f')}" for name, axis in axes.items()]

@@ -43,8 +43,10 @@ class DatedSimulation(Settings):
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        needed = ["clock_rate", *["ucld_sigma"] * (self.clock == "ucld"), *self.substitution.parameters]
-        needed += DEMOGRAPHIC[self.coalescent][bool(self.root_date) :]
+        needed = ["clock_rate", "ucld_sigma"] if self.clock == "ucld" else ["clock_rate"]
+        needed += [*self.substitution.parameters, *DEMOGRAPHIC[self.coalescent]]
+        if self.root_date:
+            needed.remove("pop_size")
         count, oldest = self.tips or len(self.tip_dates), min((*self.tip_dates, *(self.period or ())), default=0.0)
         problems = {
             "give two or more tip_dates, or tips and a period": count < 2

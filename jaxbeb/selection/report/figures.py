@@ -49,15 +49,21 @@ def along_gene(title: str, sites: Sites, one: SiteList, gapped: Flags) -> Figure
     for colour, chosen in ((BLUE, p[shown] <= CONFIDENT), (RED, p[shown] > CONFIDENT)):
         top.bars(sites.column[shown[chosen]], 0, p[shown[chosen]], 0.75, colour)
     top.level(CONFIDENT)
-    top.axes("Codon in the alignment" * (mean is None), f"{one.method} {one.heading}".replace("omega", "ω"), 10, True)
+    top.axes(
+        "Codon in the alignment" if mean is None else "", f"{one.method} {one.heading}".replace("omega", "ω"), 10, True
+    )
     taken: list[float] = []
     for site in np.argsort(-p, kind="stable")[: min((p > CONFIDENT).sum(), _MOST_NAMED_SITES)]:
         x = top.at(sites.column[site], 1)[0]
         if all(abs(x - other) > 6.5 * len(str(sites.column[-1])) for other in taken):
             figure.text(x, 38, str(sites.column[site]), "middle", 10, RED)
             taken.append(x)
-    entries = [(RED, f"P > {CONFIDENT}"), (BLUE, "Other sites")] + [(PALE, "Mostly gaps")] * bool(gapped.any())
-    legend(figure, 60, 16, entries + [(PALE_BLUE, "Mean ω ± SD")] * (mean is not None))
+    entries = [(RED, f"P > {CONFIDENT}"), (BLUE, "Other sites")]
+    if gapped.any():
+        entries.append((PALE, "Mostly gaps"))
+    if mean is not None:
+        entries.append((PALE_BLUE, "Mean ω ± SD"))
+    legend(figure, 60, 16, entries)
     if mean is not None and spread is not None:
         low, shown = (
             Panel(figure, (60, 192, WIDTH - 80, 110), span, (0, max((mean + spread).max(), 1.2))),
@@ -69,7 +75,8 @@ def along_gene(title: str, sites: Sites, one: SiteList, gapped: Flags) -> Figure
         half = max(0.375 * (WIDTH - 80) / span[1], 0.8)
         for colour, chosen in ((BLUE, p[shown] <= CONFIDENT), (RED, p[shown] > CONFIDENT)):
             figure.lines(low.at(x[chosen], mean[chosen])[:, None] + np.array([(-half, 0), (half, 0)]), colour, 2)
-        low.axes("Codon in the alignment", "Mean ω" + " (foreground)" * (len(one.fit.classes[0].omegas) > 1), 10, True)
+        has_labels = len(one.fit.classes[0].omegas) > 1
+        low.axes("Codon in the alignment", "Mean ω (foreground)" if has_labels else "Mean ω", 10, True)
     return figure
 
 
@@ -84,7 +91,7 @@ def grid_posteriors(title: str, grid: Mapping[str, GridAxis]) -> Figure:
     across = min(max(len(marginals), 2), 2 if left else 4)
     rows = -(-len(marginals) // across)
     row_height = 240 if left and rows == 1 else 170
-    figure = Figure(title, WIDTH, max(30 + row_height * rows, 290 * bool(left)))
+    figure = Figure(title, WIDTH, max(30 + row_height * rows, 290 if left else 0))
     for axis in (axis for axis in grid.values() if axis.values.ndim == 2):
         _triangle(figure, axis)
     width = (WIDTH - left) / across
@@ -152,7 +159,8 @@ def phylogram(
     colours = {label: LABEL_COLOURS[label and 1 + (label - 1) % (len(LABEL_COLOURS) - 1)] for label in labels}
     for label, colour in colours.items():
         own = spans[tree.labels == label]
-        own[:, 0, 0] = np.minimum(own[:, 0, 0], own[:, 1, 0] - 3 * bool(label))  # a foreground of length 0 still shows
+        if label:  # a foreground of length 0 still shows
+            own[:, 0, 0] = np.minimum(own[:, 0, 0], own[:, 1, 0] - 3)
         figure.lines(own, colour, (1.2 if named else 0.4) * (2.5 if label else 1))
     for tip, name in names.items():
         label = int(tree.labels[tip - 1])

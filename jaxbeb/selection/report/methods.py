@@ -43,24 +43,26 @@ def _data(results: FitResults) -> list[str]:
     settings = results.settings
     code = find_genetic_code(settings["genetic_code"]).name.lower()
     tree = "a given tree" if "tree" in results.inputs else "a neighbour-joining tree from Kimura's distances"
-    gaps = "Columns with gaps or ambiguous bases were removed."
-    return [
+    estimated = ", estimated by maximum likelihood" if settings["estimate_freq"] else ""
+    sentences = [
         f"We analysed {len(results.sites.column)} codons of {len(results.sequences)} sequences on {tree}, by maximum "
         f"likelihood under codon models (Goldman and Yang 1994), with jaxbeb {results.versions['jaxbeb']}.",
-        f"We used the {code} genetic code and {settings['codon_freq']} "
-        f"codon frequencies{', estimated by maximum likelihood' * settings['estimate_freq']}; branch lengths were "
-        f"{wording.BRANCH_LENGTHS[settings['branch_lengths']]}.",
-        gaps if settings["drop_gap_columns"] else "Gaps and ambiguous bases were treated as missing data.",
-        *["So were internal stop codons." if not settings["drop_gap_columns"] else "Stop codons counted as gaps."]
-        * settings.get("mask_stops", False),
+        f"We used the {code} genetic code and {settings['codon_freq']} codon frequencies{estimated}; branch lengths "
+        f"were {wording.BRANCH_LENGTHS[settings['branch_lengths']]}.",
     ]
+    if settings["drop_gap_columns"]:
+        gaps, stops = "Columns with gaps or ambiguous bases were removed.", "Stop codons counted as gaps."
+    else:
+        gaps, stops = "Gaps and ambiguous bases were treated as missing data.", "So were internal stop codons."
+    return [*sentences, gaps, stops] if settings.get("mask_stops") else [*sentences, gaps]
 
 
 def _models(results: FitResults) -> list[str]:
     names, groups = list(results.settings["models"]), []
     for family, members, cited in _FAMILIES:
         if own := [name for name in names if name in members]:
-            groups.append(f"the {family}{'s' * (len(own) > 1)} {_listed(own)} ({cited})")
+            noun = f"{family}s" if len(own) > 1 else family
+            groups.append(f"the {noun} {_listed(own)} ({cited})")
             names = [name for name in names if name not in own]
     sentences = [f"We fitted {_listed(names + groups)}."]
     if marked := int((results.branches.labels > 0).sum()):
@@ -70,13 +72,15 @@ def _models(results: FitResults) -> list[str]:
     source = {"hessian": "the exact Hessian", "scores": "the outer product of per-site scores"}.get(
         results.settings["se"]
     )
-    return sentences + [f"Standard errors are from {source}, and 95% intervals from profile likelihood."] * bool(source)
+    if source:
+        sentences.append(f"Standard errors are from {source}, and 95% intervals from profile likelihood.")
+    return sentences
 
 
 def _tests(results: FitResults) -> list[str]:
     tests = [*results.tests, *(results.each_branch[0].tests if results.each_branch else ())]
     named = [f"{test.null} with {test.alternative} ({test.null_distribution})" for test in tests]
-    sentences = [f"Likelihood-ratio tests compared {_listed(named)}."] * bool(tests)
+    sentences = [f"Likelihood-ratio tests compared {_listed(named)}."] if tests else []
     if results.each_branch:
         sentences.append("Each branch was the foreground in turn, and p-values were corrected by Holm's method.")
     if results.bootstraps:

@@ -32,7 +32,7 @@ class SiteTable(NamedTuple):
 
 
 def list_name(one: SiteList) -> str:
-    return one.model + f" on branch {one.branch}" * bool(one.branch)
+    return f"{one.model} on branch {one.branch}" if one.branch else one.model
 
 
 def _shares(results: FitResults, lists: Sequence[SiteList]) -> dict[str, tuple[Floats, float]]:
@@ -67,7 +67,7 @@ def site_table(results: FitResults, lists: Sequence[SiteList], gapped: Flags) ->
     for one in lists:
         p, mean, spread = one.probabilities, one.posteriors.mean_omega, one.posteriors.sd_omega
         columns[f"{list_name(one)} {one.method} {one.heading}".replace("omega", "ω")] = [
-            Cell(f"{p[s]:.3f}", round(p[s], 6), "called" * bool(p[s] > CONFIDENT)) for s in shown
+            Cell(f"{p[s]:.3f}", round(p[s], 6), "called" if p[s] > CONFIDENT else "") for s in shown
         ]
         if mean is not None and spread is not None:
             columns[f"{list_name(one)} mean ω"] = [
@@ -86,14 +86,16 @@ def site_table(results: FitResults, lists: Sequence[SiteList], gapped: Flags) ->
     def codons(tally: str, style: str) -> Cell:
         counts = codon_counts(tally)
         listed = [f"{codon}\xa0{residue(codon)}\xa0{count}" for codon, count in counts[:_MOST_CODONS]]
-        more = [f"and {len(counts) - len(listed)} more"] * (len(counts) > len(listed))
-        return Cell(", ".join(listed + more) + " (mostly gaps)" * ("gapped" in style), len(counts), style)
+        if len(counts) > len(listed):
+            listed.append(f"and {len(counts) - len(listed)} more")
+        text = ", ".join(listed)
+        return Cell(f"{text} (mostly gaps)" if "gapped" in style else text, len(counts), style)
 
     if sites.foreground_codons:
         columns["Codons below the foreground"] = [codons(sites.foreground_codons[s], "codons few") for s in shown]
     if sites.codons:
         columns["Codons, with residue and count"] = [
-            codons(sites.codons[s], "codons" + " gapped" * bool(gapped[s])) for s in shown
+            codons(sites.codons[s], "codons gapped" if gapped[s] else "codons") for s in shown
         ]
     rows = [
         (bool(notable[s]), list(cells)) for s, cells in zip(shown, zip(*columns.values(), strict=True), strict=True)

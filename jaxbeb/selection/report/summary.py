@@ -22,15 +22,16 @@ def fit_sections(results: FitResults) -> list[Lines]:
 
 def _heading(results: FitResults) -> Lines:
     settings, labels = results.settings, results.branches.labels
+    estimated = " (estimated)" if settings["estimate_freq"] else ""
     label_names = results.branches.label_names or {}
     lines = [
         f"{results.inputs['alignment'].path}: {len(results.sequences)} sequences, {len(results.sites.column)} codons",
-        f"Codon frequencies {settings['codon_freq']}{' (estimated)' * settings['estimate_freq']}, genetic code "
+        f"Codon frequencies {settings['codon_freq']}{estimated}, genetic code "
         f"{settings['genetic_code']}, branch lengths {wording.BRANCH_LENGTHS[settings['branch_lengths']]}",
     ]
     for label in sorted(set(labels.tolist()) - {0}):
         marked = [branch_name(results, index) for index in np.flatnonzero(labels == label).tolist()]
-        shown = marked[:_MOST_BRANCHES] + ["..."] * (len(marked) > _MOST_BRANCHES)
+        shown = [*marked[:_MOST_BRANCHES], "..."] if len(marked) > _MOST_BRANCHES else marked
         name = f"#{label} {{{short(label_names[label])}}}" if label in label_names else f"#{label}"
         lines += joined(shown, f"Label {name} marks {len(marked)} of {len(labels)} branches, those above ", "  ")
     return lines
@@ -59,7 +60,9 @@ def _estimates(results: FitResults) -> Lines:
             if not name.startswith((*FREQUENCY_PREFIXES, "omega_b"))
         ]
         lines += joined(shown, f"  {model}".ljust(indent), " " * indent)
-    title = "Estimates" + " +- standard error [95% profile-likelihood interval]" * (results.settings["se"] != "none")
+    title = "Estimates"
+    if results.settings["se"] != "none":
+        title += " +- standard error [95% profile-likelihood interval]"
     return [title, *lines] if lines else []
 
 
@@ -156,5 +159,5 @@ def _sites(results: FitResults, one: SiteList) -> Lines:
         )
         for site in shown
     ]
-    hidden = f" Not shown: {len(ranked) - len(shown)} more above {LISTED_FROM}." * (len(ranked) > len(shown))
+    hidden = f" Not shown: {len(ranked) - len(shown)} more above {LISTED_FROM}." if len(ranked) > len(shown) else ""
     return [*lines, *aligned(rows, ">" * len(own) + ">>><>"), f"  * P > 0.95, ** P > 0.99.{hidden}"]

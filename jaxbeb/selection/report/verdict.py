@@ -77,7 +77,10 @@ def _finding(results: FitResults, tests: Sequence[RatioTest], lists: Sequence[Si
     for one, test in bootstraps:
         text = f"The bootstrap gives {one.null} v {one.alternative} p = {one.p_value:.3g}"
         disagrees = one.can_pass and (one.p_value <= SIGNIFICANCE) != wording.passes(test)
-        text += ", unlike the chi-square test" * disagrees + ", from too few replicates to tell" * (not one.can_pass)
+        if disagrees:
+            text += ", unlike the chi-square test"
+        if not one.can_pass:
+            text += ", from too few replicates to tell"
         if one.power is not None:
             text += f". Its power is {one.power:.2f} for {wording.effect(results, one)}"
         (warnings if disagrees else sentences).append(f"{text}.")

@@ -199,10 +199,10 @@ def share(value: float | None, count: int) -> str:
 def effect(results: FitResults, one: Bootstrap) -> str:
     if not one.effect:
         return "-"
-    sites = f" at {100 * results.settings['effect_share']:g}% of sites" * (
-        len(results.fits[one.alternative].classes) > 1
-    )
-    return f"omega {results.settings['effect_omega']:g}{sites}"
+    text = f"omega {results.settings['effect_omega']:g}"
+    if len(results.fits[one.alternative].classes) > 1:
+        text += f" at {100 * results.settings['effect_share']:g}% of sites"
+    return text
 
 
 def bootstrap_rows(results: FitResults) -> list[tuple[str, ...]]:

@@ -60,10 +60,9 @@ def read_design(settings: Simulation, seed: int) -> ReadDesign:
         design = replace(fitted, tree=tree, n_codons=design.n_codons, model=model, values=values)
     files = [source.path] if source.sha256 else []
     files += [settings.from_fit, settings.from_fit / RESULTS_FILE] if settings.from_fit else []
-    unused = tree.labels.any() and model.n_labels == 1
-    notices = [Notice("labels-unused", f"The tree has labels, but {model.name} is the same on every branch.")] * bool(
-        unused
-    )
+    notices = []
+    if tree.labels.any() and model.n_labels == 1:
+        notices.append(Notice("labels-unused", f"The tree has labels, but {model.name} is the same on every branch."))
     return ReadDesign(replace(design, priors=priors), files, notices)
 
 

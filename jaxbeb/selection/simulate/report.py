@@ -3,6 +3,7 @@
 import numpy as np
 
 from jaxbeb.core.arrays import Floats
+from jaxbeb.core.words import counted
 from jaxbeb.output.drawing import (
     BLUE,
     RED,
@@ -31,11 +32,11 @@ def _overview(results: SimulationResults) -> Overview:
     ]
     return Overview(
         "Simulation",
-        f"Simulated {count} alignment{'s' * (count > 1)} of {len(first.class_of_site)} codons under {results.model}, "
+        f"Simulated {counted(count, 'alignment')} of {len(first.class_of_site)} codons under {results.model}, "
         f"with seed {results.settings['seed']}.",
         [
             Section(
-                "Parameters" + f" of the first {_MOST_GENES}" * (count > _MOST_GENES),
+                f"Parameters of the first {_MOST_GENES}" if count > _MOST_GENES else "Parameters",
                 [("File", *names), *parameters],
                 1,
             ),
