@@ -1,0 +1,5 @@
+"""Lists and counts as a message gives them."""
+
+
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
