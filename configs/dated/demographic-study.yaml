@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../schema.json
 # After the simulations of Baele et al. (2012). Their 60 HIV-1 dates, substitution model and priors are not given in
-# the slides, so those here are ours. For a shorter run: --set replicates=10
+# the authors' slides, so those here are ours. For a shorter run: --set replicates=10
 analysis: evidence_study
 replicates: 100
 seed: 2012

@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../schema.json
-# Five coalescents on the simulated HIV-1 analogue; run hiv-data.yaml first. Add ps and ss to the estimators for the
-# slides' whole comparison, at many times the cost.
+# Five coalescents on the simulated HIV-1 analogue; run hiv-data.yaml first. Add ps and ss to the estimators to
+# compare all those of Baele et al. (2012), at many times the cost.
 analysis: evidence
 alignment: hiv-data/simulated.fasta
 dates: hiv-data/simulated_dates.tsv
