@@ -16,7 +16,10 @@ from scripts.codeml_peer import CODON_FREQUENCIES, MODELS, time_codeml
 from scripts.timing import JAXBEB, measure
 
 GENES = {"real": REAL, "shapes": SHAPES, "families": FAMILIES}
-COLUMNS = "Case", "Models", "codeml", "Cached", "Ratio", "Per core", "First run", "With SEs", "Peak MiB", "lnL gain"
+COLUMNS = (
+    *("Case", "Models", "Cached", "First run", "Peak MiB", "codeml", "Ratio"),  # of the default command
+    *("No errors, cached", "First run", "Ratio", "Ratio per core", "Errors add", "lnL gain"),
+)
 
 
 def row(*cells):
@@ -30,25 +33,22 @@ def header(*names):
 
 
 def time_jaxbeb(case, folder, repeats):
-    """Without standard errors, first and cached; then the default command, cached."""
+    """The default command's first run and its median cached run, then the same two without standard errors."""
     command = [*JAXBEB, "fit", "gene", "--tree", "tree", "--out", "out", "--overwrite", "--models", case.models]
     command += ["--branch-lengths", case.branch_lengths, "--codon-freq", case.codon_freq]
 
-    def run(*more):
-        return measure([*command, *more], folder, JAXBEB_CACHE_DIR=str(folder / "cache"))
+    def first_and_cached(se):
+        cache = str(folder / f"cache-{se}")
+        first, *cached = (measure([*command, "--se", se], folder, JAXBEB_CACHE_DIR=cache) for _ in range(1 + repeats))
+        return first, sorted(cached)[repeats // 2]
 
-    def median(*more):
-        return sorted(run(*more) for _ in range(repeats))[repeats // 2]
-
-    first, cached = run("--se", "none"), median("--se", "none")
-    run("--models", "M0")  # compiles the second derivatives
-    return first, cached, median()
+    return *first_and_cached("hessian"), *first_and_cached("none")
 
 
 def time_peer(case, folder, options):
     """Each model's run, until together they reach the limit."""
     runs, settings = {}, {"CodonFreq": CODON_FREQUENCIES.index(case.codon_freq)}
-    settings["fix_blength"] = 2 * (case.branch_lengths == "fixed")
+    settings["fix_blength"] = 2 if case.branch_lengths == "fixed" else 0
     for model in case.models.split(","):
         left = options.limit - sum(run.seconds for run in runs.values())
         runs[model] = time_codeml(folder, settings | MODELS[model], max(left, 1), options.keep)
@@ -60,21 +60,25 @@ def time_peer(case, folder, options):
 def compare(name, case, folder, options):
     lay_out(case.gene, options.data, folder)
     runs = time_peer(case, folder, options)
-    seconds, over = sum(run.seconds for run in runs.values()), ">" * (not all(run.finished for run in runs.values()))
+    seconds = sum(run.seconds for run in runs.values())
+    over = "" if all(run.finished for run in runs.values()) else ">"
     if options.peer_only:
         return row(name, case.models, f"{over}{seconds:.0f} s")
-    first, cached, default = time_jaxbeb(case, folder, options.repeats)
+    first, cached, plain_first, plain = time_jaxbeb(case, folder, options.repeats)
     fits = json.loads((folder / "out/results.json").read_text())["fits"]
     gains = [fits[model]["lnL"] - run.lnL for model, run in runs.items() if run.lnL]
     return row(
         name,
         case.models,
-        f"{over}{seconds:.0f} s",
         f"{cached.wall:.1f} s",
-        *(f"{over}{seconds / ours:.0f}x" for ours in (cached.wall, cached.cpu)),
         f"{first.wall:.1f} s",
-        f"{default.wall:.1f} s ({default.wall / cached.wall - 1:+.0%})",
-        f"{default.mebibytes:,.0f}",
+        f"{cached.mebibytes:,.0f}",
+        f"{over}{seconds:.0f} s",
+        f"{over}{seconds / cached.wall:.0f}x",
+        f"{plain.wall:.1f} s",
+        f"{plain_first.wall:.1f} s",
+        *(f"{over}{seconds / ours:.0f}x" for ours in (plain.wall, plain.cpu)),
+        f"{cached.wall / plain.wall - 1:+.0%}",
         f"{min(gains):z.3f}" if gains else "",
     )
 
