@@ -5,10 +5,10 @@ from scipy import stats
 
 from jaxbeb.dating.alignment import DatedAlignment
 from jaxbeb.dating.evidence.estimation import problems_of
-from jaxbeb.dating.mcmc import state as layout
 from jaxbeb.dating.mcmc.sampler import Sampler
 from jaxbeb.dating.mcmc.state import State, stacked
 from jaxbeb.dating.model.demography import Demography
+from jaxbeb.dating.model.parameters import FREQUENCY_RATIOS, PLACE
 from jaxbeb.dating.settings import EvidenceSettings
 from jaxbeb.dating.simulate.genealogy import simulate_genealogy
 
@@ -26,17 +26,18 @@ PRIORS = {
     "t50": "normal(3, 4)",
     "ucld_sigma": "uniform(0.1, 1.2)",
 }
-LAWS = {  # the same, in SciPy's terms
-    layout.RATE: stats.lognorm(0.6, scale=np.exp(-4)),
-    layout.KAPPA: stats.gamma(3, scale=1.5),
-    layout.ALPHA: stats.expon(scale=0.8),
-    layout.INVARIANT: stats.beta(2, 5),
-    layout.POP_SIZE: stats.lognorm(0.5, scale=np.exp(1.5)),
-    layout.GROWTH: stats.expon(scale=0.15),
-    layout.ANCESTRAL: stats.loguniform(0.05, 1),
-    layout.T50: stats.truncnorm(-0.75, np.inf, 3, 4),
-    layout.SPREAD: stats.uniform(0.1, 1.1),
+SCIPY_PRIORS = {  # the same, in SciPy's terms
+    "clock_rate": stats.lognorm(0.6, scale=np.exp(-4)),
+    "kappa": stats.gamma(3, scale=1.5),
+    "alpha": stats.expon(scale=0.8),
+    "p_invariant": stats.beta(2, 5),
+    "pop_size": stats.lognorm(0.5, scale=np.exp(1.5)),
+    "growth_rate": stats.expon(scale=0.15),
+    "ancestral_proportion": stats.loguniform(0.05, 1),
+    "t50": stats.truncnorm(-0.75, np.inf, 3, 4),
+    "ucld_sigma": stats.uniform(0.1, 1.1),
 }
+HELD_AS_LOGITS = ("p_invariant", "ancestral_proportion")
 RICH = {"model": "HKY", "invariant_sites": True, "frequencies": "estimated"}
 
 
@@ -53,10 +54,16 @@ def sampler_for(data, clock="strict", coalescent="constant", batched=False, **se
     return Sampler(problem, (1,), batched, lambda: None)
 
 
+def held(name, value):
+    """A parameter's value as the sampler holds it."""
+    return np.log(value / (1 - value) if name in HELD_AS_LOGITS else value)
+
+
 def as_state(parents, heights, scalars, log_rates=0.0, group_ends=(1,)):
-    """`parents` has -1 for the root."""
+    """A state of the sampler, from [2n - 1] parents with -1 for the root."""
     top = len(parents)
-    parents, children = np.append(np.where(parents < 0, top, parents), top), np.full((top + 1, 2), -1)
+    parents = np.append(np.where(parents < 0, top, parents), top)
+    children = np.full((top + 1, 2), -1)
     for node in range(top // 2 + 1, top + 1):
         below = np.flatnonzero(parents[:-1] == node)
         children[node, : len(below)] = below
@@ -65,23 +72,28 @@ def as_state(parents, heights, scalars, log_rates=0.0, group_ends=(1,)):
 
 
 def prior_draws(problem, count, rng):
-    """Simulated directly."""
-    (clock, kind, _), states, tips = problem.kind, [], problem.tip_heights
-    drawn = {place: law.rvs(count, random_state=rng) for place, law in LAWS.items()}
+    """States that are simulated directly from `SCIPY_PRIORS`, with no Markov chain."""
+    clock, kind, _ = problem.kind
+    tips = problem.tip_heights
+    is_free = problem.model.is_free
+    drawn = {name: prior.rvs(count, random_state=rng) for name, prior in SCIPY_PRIORS.items()}
+    states = []
     for index in range(count):
-        scalars, values = problem.scalars.copy(), {place: own[index] for place, own in drawn.items()}
-        for place in (place for place in values if problem.model.is_free[place]):
-            is_proportion = place in (layout.INVARIANT, layout.ANCESTRAL)
-            scalars[place] = np.log(values[place] / (1 - values[place] if is_proportion else 1))
-        if problem.model.is_free[layout.FREQUENCIES]:
+        scalars = problem.scalars.copy()
+        values = {name: column[index] for name, column in drawn.items()}
+        for name, value in values.items():
+            if is_free[PLACE[name]]:
+                scalars[PLACE[name]] = held(name, value)
+        if is_free[PLACE["a_to_t"]]:
             frequencies = rng.dirichlet(np.ones(4))
-            scalars[layout.FREQUENCIES : layout.FREQUENCIES + 3] = np.log(frequencies[:3] / frequencies[3])
-        sizes = values[layout.POP_SIZE] * np.cumprod([1, *rng.exponential(size=GROUPS - 1)])
+            scalars[[PLACE[name] for name in FREQUENCY_RATIOS]] = np.log(frequencies[:3] / frequencies[3])
+        sizes = values["pop_size"] * np.cumprod([1, *rng.exponential(size=GROUPS - 1)])
         ends = [*sorted(1 + rng.choice(len(tips) - 2, GROUPS - 1, replace=False)), len(tips) - 1]
-        scalars[layout.LATER_SIZES :] = np.log(sizes[1:])
-        shape = (values[place] for place in (layout.POP_SIZE, layout.GROWTH, layout.ANCESTRAL, layout.T50))
+        scalars[problem.layout.later_sizes] = np.log(sizes[1:])
+        shape = (values[name] for name in ("pop_size", "growth_rate", "ancestral_proportion", "t50"))
         tree = simulate_genealogy(tips, kind, Demography(*shape, np.repeat(sizes, np.diff([0, *ends]))), rng)
-        sigma, nodes = values[layout.SPREAD], 2 * len(tips)
+        sigma = values["ucld_sigma"]
+        nodes = 2 * len(tips)
         log_rates = {
             "strict": 0,
             "uced": np.log(rng.exponential(size=nodes)),

@@ -40,8 +40,8 @@ def log_likelihood(parents, lengths, allowed, weights, frequencies, rates, speed
 def branch_rate(clock, log_rate, sigma, branches):
     if clock == "strict":
         return np.ones_like(log_rate)
-    law = stats.expon() if clock == "uced" else stats.lognorm(sigma, scale=np.exp(-(sigma**2) / 2))
-    return law.ppf((np.floor(branches * law.cdf(np.exp(log_rate))) + 0.5) / branches)
+    rates = stats.expon() if clock == "uced" else stats.lognorm(sigma, scale=np.exp(-(sigma**2) / 2))
+    return rates.ppf((np.floor(branches * rates.cdf(np.exp(log_rate))) + 0.5) / branches)
 
 
 def log_coalescent(tips, nodes, size_at):

@@ -18,7 +18,7 @@ _JACKKNIFE_BLOCKS = 16
 _PRIOR_SHARE = 0.01  # of the stabilised harmonic mean's imagined mixture
 
 
-class Estimate(NamedTuple):
+class MonteCarloEstimate(NamedTuple):
     value: float
     variance: float
 
@@ -26,24 +26,24 @@ class Estimate(NamedTuple):
     def se(self) -> float:
         return math.sqrt(self.variance)
 
-    def plus(self, other: "Estimate") -> "Estimate":
-        return Estimate(self.value + other.value, self.variance + other.variance)
+    def plus(self, other: "MonteCarloEstimate") -> "MonteCarloEstimate":
+        return MonteCarloEstimate(self.value + other.value, self.variance + other.variance)
 
 
-def _log_mean(logs: Floats) -> Estimate:
+def _log_mean(logs: Floats) -> MonteCarloEstimate:
     value = float(logsumexp(logs)) - math.log(logs.size)
-    return Estimate(value, variance_of_mean(np.exp(logs - value)))
+    return MonteCarloEstimate(value, variance_of_mean(np.exp(logs - value)))
 
 
-def harmonic_mean(log_likelihoods: Floats) -> Estimate:
+def harmonic_mean(log_likelihoods: Floats) -> MonteCarloEstimate:
     """It is biased upwards. A few samples decide it, which the delta method cannot see, hence the jackknife."""
     blocks = np.array_split(log_likelihoods.ravel(), _JACKKNIFE_BLOCKS)
     rests = (np.concatenate(blocks[:left_out] + blocks[left_out + 1 :]) for left_out in range(len(blocks)))
     whole, *without = (math.log(own.size) - float(logsumexp(-own)) for own in (log_likelihoods, *rests))
-    return Estimate(whole, (len(blocks) - 1) * float(np.var(without)))
+    return MonteCarloEstimate(whole, (len(blocks) - 1) * float(np.var(without)))
 
 
-def stabilised_harmonic_mean(log_likelihoods: Floats) -> Estimate:
+def stabilised_harmonic_mean(log_likelihoods: Floats) -> MonteCarloEstimate:
     """Newton and Raftery (1994). Their fixed point is where these weights average 1 - delta."""
     odds = math.log((1 - _PRIOR_SHARE) / _PRIOR_SHARE)
 
@@ -52,14 +52,14 @@ def stabilised_harmonic_mean(log_likelihoods: Floats) -> Estimate:
 
     value = brentq(excess, log_likelihoods.min() - 1, log_likelihoods.max() + 1)
     weights = expit(log_likelihoods - value + odds)
-    return Estimate(value, variance_of_mean(weights) / np.mean(weights * (1 - weights)) ** 2)
+    return MonteCarloEstimate(value, variance_of_mean(weights) / np.mean(weights * (1 - weights)) ** 2)
 
 
-def aicm(log_likelihoods: Floats) -> Estimate:
+def aicm(log_likelihoods: Floats) -> MonteCarloEstimate:
     """Raftery et al. (2007). Lower is better; it is no marginal likelihood."""
     mean = log_likelihoods.mean()
     influence = 2 * (log_likelihoods - mean) ** 2 - 2 * log_likelihoods
-    return Estimate(float(2 * log_likelihoods.var(ddof=1) - 2 * mean), variance_of_mean(influence))
+    return MonteCarloEstimate(float(2 * log_likelihoods.var(ddof=1) - 2 * mean), variance_of_mean(influence))
 
 
 def ladder_powers(steps: int) -> Floats:
@@ -67,11 +67,11 @@ def ladder_powers(steps: int) -> Floats:
     return np.linspace(0, 1, steps + 1) ** (1 / 0.3)
 
 
-def path_sampling(powers: Floats, log_likelihoods: Floats) -> Estimate:
+def path_sampling(powers: Floats, log_likelihoods: Floats) -> MonteCarloEstimate:
     """Lartillot and Philippe (2006), from [powers, runs, samples]. The error leaves out `quadrature_bias`."""
     weights = np.convolve(np.diff(powers), [0.5, 0.5])
     variances = [variance_of_mean(rung) for rung in log_likelihoods]
-    return Estimate(float(weights @ log_likelihoods.mean((1, 2))), float(weights**2 @ variances))
+    return MonteCarloEstimate(float(weights @ log_likelihoods.mean((1, 2))), float(weights**2 @ variances))
 
 
 def quadrature_bias(powers: Floats, log_likelihoods: Floats) -> float:
@@ -79,10 +79,10 @@ def quadrature_bias(powers: Floats, log_likelihoods: Floats) -> float:
     return float(np.diff(powers) ** 2 @ np.diff(log_likelihoods.var((1, 2))) / 12)
 
 
-def stepping_stone(powers: Floats, log_likelihoods: Floats) -> Estimate:
+def stepping_stone(powers: Floats, log_likelihoods: Floats) -> MonteCarloEstimate:
     """Xie et al. (2011), from [powers, runs, samples]."""
     stones = [_log_mean(width * rung) for width, rung in zip(np.diff(powers), log_likelihoods[:-1], strict=True)]
-    return Estimate(*np.sum(stones, 0).tolist())
+    return MonteCarloEstimate(*np.sum(stones, 0).tolist())
 
 
 def overlap(log_weights: Floats, value: float) -> float:
@@ -90,7 +90,7 @@ def overlap(log_weights: Floats, value: float) -> float:
     return float(4 * np.mean(expit(log_weights - value) * expit(value - log_weights)))
 
 
-def bridge(forward: Sequence[Floats], backward: Sequence[Floats]) -> Estimate:
+def bridge(forward: Sequence[Floats], backward: Sequence[Floats]) -> MonteCarloEstimate:
     """log Z1 / Z0 by Bennett's (1976) acceptance ratio, the optimal bridge of Meng and Wong (1996).
 
     Each batch holds log weights of distribution 1 against 0: `forward` on paths from 0, `backward` on paths from 1.
@@ -100,7 +100,7 @@ def bridge(forward: Sequence[Floats], backward: Sequence[Floats]) -> Estimate:
     there, back = (np.concatenate([batch.ravel() for batch in side]) for side in (forward, backward))
     shift, finite = math.log(back.size / there.size), np.append(there[np.isfinite(there)], back[np.isfinite(back)])
     if not (np.isfinite(there).any() and np.isfinite(back).any()):
-        return Estimate(float(np.median(finite)) if finite.size else math.nan, math.inf)
+        return MonteCarloEstimate(float(np.median(finite)) if finite.size else math.nan, math.inf)
 
     def imbalance(value: float) -> float:
         return float(
@@ -119,4 +119,7 @@ def bridge(forward: Sequence[Floats], backward: Sequence[Floats]) -> Estimate:
         else math.inf
     )
     gap = max(back.min() - there.max(), 0.0)
-    return Estimate(value, min(variance, 4 + gap**2))
+    return MonteCarloEstimate(value, min(variance, 4 + gap**2))
+
+
+Estimate = MonteCarloEstimate  # former name

@@ -1,9 +1,11 @@
-"""The density of the working distribution, from which generalised stepping-stone sets out.
+"""The density of the reference distribution, from which generalised stepping-stone sets out (Fan et al. 2011).
 
 It draws the scalars from a Student t, and then a tree from the root down: each clade's split (conditional clade
 probabilities, Larget 2013), each height as a share of the room below its parent, and each branch's rate. Clades that
 every fitted tree has are the backbone, which is never broken. A split that was not seen deals out the largest backbone
-clades within its clade, its units, at random. `working_fit` fits all this and draws from it.
+clades within its clade, its units, at random. `reference_fit` fits all this and draws from it.
+
+`xp` is NumPy or jax.numpy.
 """
 
 from typing import Any, NamedTuple
@@ -14,35 +16,38 @@ import numpy as np
 from jax import lax
 
 from jaxbeb.dating.evidence.student import log_kernel
-from jaxbeb.dating.mcmc.state import RATE, Model, State
+from jaxbeb.dating.mcmc.state import Model, State
 from jaxbeb.dating.mcmc.steps import all_durations, log_logistic, put, until_done
 from jaxbeb.dating.model.log_prior import Ranks
+from jaxbeb.dating.model.parameters import PLACE
 from jaxbeb.runtime.loops import at
 
 
-class Laws(NamedTuple):
-    """For the node that ends a clade, and the branch above it."""
+class CladeDensities(NamedTuple):
+    """The coefficients of the densities of a clade's height, and of the rate of the branch above it."""
 
-    intercept: Any  # of the logit of its share of the room
+    # The logit of the height's share of the room is logistic, about a linear function with these coefficients.
+    intercept: Any
     per_log_room: Any
     per_log_rate: Any
     per_log_size: Any
     log_scale: Any
-    substitutions: Any  # the branch's likelihood is taken as Poisson, with this count
-    sites: Any  # and this many sites
+    # The branch's likelihood is taken as Poisson, with this count over this many sites.
+    substitutions: Any
+    sites: Any
     log_factorial: Any  # of the count
 
 
-class Working(NamedTuple):
+class ReferenceDistribution(NamedTuple):
     centre: Any  # [scalars]
     whitening: Any  # [scalars, scalars]; 0 for those that are not free
     log_constant: Any  # of the Student t and of the uniform group sizes
-    log_rate: Any  # about which the laws are centred
+    log_rate: Any  # about which the densities of the heights are centred
     tip_keys: Any  # [2n] uint64; a clade's key is the sum of its tips'
     clade_keys: Any  # [rows] rising; the last row stands for any other clade
     is_backbone: Any  # [rows]
     log_unseen: Any  # [rows]: the chance of a split at random
-    laws: Any  # [rows, laws]
+    densities: Any  # [rows, fields of CladeDensities]
     split_keys: Any  # [splits] rising
     log_seen: Any  # [splits]
     log_factorials: Any  # [n + 1]
@@ -50,113 +55,150 @@ class Working(NamedTuple):
 
 
 class Clades(NamedTuple):
-    """What the density needs of a topology, for each node."""
+    """What the density needs to know of the clade below each of a state's nodes."""
 
-    keys: Any
-    oldest_tip: Any  # its height
-    sizes: Any
-    units: Any  # 1 for a backbone clade
-    log_splits: Any
-    laws: Any  # [laws, 2n]
+    keys: Any  # [2n] uint64
+    oldest_tip: Any  # [2n]: its height
+    sizes: Any  # [2n] tips
+    units: Any  # [2n]; 1 for a backbone clade
+    log_splits: Any  # [2n]: the chance of its split
+    densities: Any  # [fields of CladeDensities, 2n]
 
 
 def split_key(first: Any, second: Any) -> Any:
+    """The key of a split into the clades with these keys, in either order."""
     return first * second + first + second
 
 
-def share_law(xp: Any, laws: Laws, log_room: Any, log_rate: Any, sizes: Any) -> Any:
-    """The middle of the logistic law of a node's logit share. For the root, the room is 1 and the logit is a log."""
+def share_location(xp: Any, densities: CladeDensities, log_room: Any, log_rate: Any, sizes: Any) -> Any:
+    """The middle of the logistic density of a node's logit share. For the root the room is 1 and the logit is a log."""
     return (
-        laws.intercept + laws.per_log_room * log_room + laws.per_log_rate * log_rate + laws.per_log_size * xp.log(sizes)
+        densities.intercept
+        + densities.per_log_room * log_room
+        + densities.per_log_rate * log_rate
+        + densities.per_log_size * xp.log(sizes)
     )
 
 
-def lognormal_rate_law(xp: Any, laws: Laws, sigma: Any, exposure: Any) -> tuple[Any, Any]:
-    """The mean and precision of a log rate, given the branch's length at the clock rate."""
-    prior, median = sigma**-2, xp.exp(-(sigma**2) / 2)
-    expected, seen = laws.sites * exposure, xp.where(exposure > 0, laws.substitutions, 0)
-    mode = median * (prior + seen) / (prior + expected * median)
-    precision = prior + expected * mode
+def ucld_rate_density(xp: Any, densities: CladeDensities, sigma: Any, exposure: Any) -> tuple[Any, Any]:
+    """The mean and precision of a log rate's normal density. `exposure` is the branch's length at the clock rate."""
+    prior_precision = sigma**-2
+    median = xp.exp(-(sigma**2) / 2)
+    expected = densities.sites * exposure
+    seen = xp.where(exposure > 0, densities.substitutions, 0)
+    mode = median * (prior_precision + seen) / (prior_precision + expected * median)
+    precision = prior_precision + expected * mode
     return xp.log(mode) - expected * mode / precision**2 / 2, precision
 
 
-def exponential_rate_law(xp: Any, laws: Laws, exposure: Any) -> tuple[Any, Any]:
-    """The shape and inverse scale of a rate's gamma law."""
-    return 1 + xp.where(exposure > 0, laws.substitutions, 0), 1 + laws.sites * exposure
+def uced_rate_density(xp: Any, densities: CladeDensities, exposure: Any) -> tuple[Any, Any]:
+    """The shape and inverse scale of a rate's gamma density."""
+    return 1 + xp.where(exposure > 0, densities.substitutions, 0), 1 + densities.sites * exposure
 
 
-def log_working_scalars(working: Working, model: Model, scalars: Any) -> Any:
-    whitened = (working.whitening * (scalars - working.centre)).sum(-1)
-    return working.log_constant + log_kernel(jnp, whitened, model.is_free.sum())
+def log_reference_scalars(reference: ReferenceDistribution, model: Model, scalars: Any) -> Any:
+    """The log density of the free scalars and of a skyline's group sizes."""
+    whitened = (reference.whitening * (scalars - reference.centre)).sum(-1)
+    return reference.log_constant + log_kernel(jnp, whitened, model.is_free.sum())
 
 
-def _found(keys: jax.Array, key: jax.Array) -> jax.Array:
-    """The last row if it is not there."""
+def _row_of(keys: jax.Array, key: jax.Array) -> jax.Array:
+    """The key's row among the rising `keys`, or the last row if it is not there."""
     row = jnp.minimum(jnp.searchsorted(keys, key), len(keys) - 1)
     return jnp.where(at(keys, row) == key, row, len(keys) - 1)
 
 
-def tip_clades(working: Working, state: State) -> Clades:
-    """Right for the tips only."""
-    ones, rows = jnp.ones_like(state.parents), jax.vmap(lambda key: _found(working.clade_keys, key))(working.tip_keys)
-    return Clades(working.tip_keys, state.heights, ones, ones, jnp.zeros_like(state.heights), working.laws[rows].T)
+def tip_clades(reference: ReferenceDistribution, state: State) -> Clades:
+    """Clades that are right for the tips. `renewed_clades` fills in the coalescences."""
+    ones = jnp.ones_like(state.parents)
+    rows = jax.vmap(lambda key: _row_of(reference.clade_keys, key))(reference.tip_keys)
+    log_splits = jnp.zeros_like(state.heights)
+    return Clades(reference.tip_keys, state.heights, ones, ones, log_splits, reference.densities[rows].T)
 
 
-def renewed_clades(working: Working, clades: Clades, state: State, ranks: Ranks, is_stale: jax.Array) -> Clades:
+def _joined_clade(reference: ReferenceDistribution, first: Clades, second: Clades) -> Clades:
+    """The entries of one node, from those of its two children."""
+    key = first.keys + second.keys
+    units = first.units + second.units
+    row = _row_of(reference.clade_keys, key)
+    # k of u units go to one side with a chance in proportion to 1 / (k (u - k)), as in Aldous (1996).
+    factorials = reference.log_factorials
+    at_random = at(factorials, first.units - 1) + at(factorials, second.units - 1) - at(factorials, units - 1)
+    at_random += at(reference.log_unseen, row) - at(reference.log_harmonics, units - 1)
+    seen = at(reference.log_seen, _row_of(reference.split_keys, split_key(first.keys, second.keys)))
+    return Clades(
+        keys=key,
+        oldest_tip=jnp.maximum(first.oldest_tip, second.oldest_tip),
+        sizes=first.sizes + second.sizes,
+        units=jnp.where(at(reference.is_backbone, row), 1, units),
+        log_splits=jnp.logaddexp(seen, at_random),
+        densities=at(reference.densities, row),
+    )
+
+
+def renewed_clades(
+    reference: ReferenceDistribution, clades: Clades, state: State, ranks: Ranks, is_stale: jax.Array
+) -> Clades:
+    """The clades with those of the [2n] stale nodes worked out again, youngest first."""
     count = len(state.heights)
-    numbers, none = jnp.arange(count, dtype=jnp.int32), count * count
+    numbers = jnp.arange(count, dtype=jnp.int32)
+    not_queued = count * count  # a queued node's entry is its rank x count + its number
 
     def renew_youngest(carry: tuple[Clades, jax.Array]) -> tuple[Clades, jax.Array]:
         clades, queue = carry
-        node = jnp.where(queue.min() < none, lax.rem(queue.min(), jnp.int32(count)), count)
+        node = jnp.where(queue.min() < not_queued, lax.rem(queue.min(), jnp.int32(count)), count)
+        by_node = clades._replace(densities=None)  # which alone has the nodes on its last axis
         first, second = (
-            jax.tree.map(lambda own, child=child: at(own, child), clades[:4]) for child in at(state.children, node)
+            jax.tree.map(lambda column, child=child: at(column, child), by_node) for child in at(state.children, node)
         )
-        key, units = first[0] + second[0], first[3] + second[3]
-        row, factorials = _found(working.clade_keys, key), working.log_factorials
-        # k of u units go to one side with a chance in proportion to 1 / (k (u - k)), as in Aldous (1996).
-        at_random = at(factorials, first[3] - 1) + at(factorials, second[3] - 1) - at(factorials, units - 1)
-        at_random += at(working.log_unseen, row) - at(working.log_harmonics, units - 1)
-        seen = at(working.log_seen, _found(working.split_keys, split_key(first[0], second[0])))
-        own = (
-            key,
-            jnp.maximum(first[1], second[1]),
-            first[2] + second[2],
-            jnp.where(at(working.is_backbone, row), 1, units),
-            jnp.logaddexp(seen, at_random),
-        )
-        laws = jnp.where(numbers == node, at(working.laws, row)[:, None], clades.laws)
-        renewed = [put(held, node, value) for held, value in zip(clades[:-1], own, strict=True)]
-        return Clades._make((*renewed, laws)), put(queue, node, none)
+        new = _joined_clade(reference, first, second)
+        renewed = jax.tree.map(lambda column, value: put(column, node, value), by_node, new._replace(densities=None))
+        densities = jnp.where(numbers == node, new.densities[:, None], clades.densities)
+        return renewed._replace(densities=densities), put(queue, node, not_queued)
 
-    queue = jnp.where(is_stale, jnp.append(ranks.nodes, jnp.int32(0)) * count + numbers, none)
-    return until_done(lambda carry: carry[1].min() < none, renew_youngest, (clades, queue))[0]
+    queue = jnp.where(is_stale, jnp.append(ranks.nodes, jnp.int32(0)) * count + numbers, not_queued)
+    return until_done(lambda carry: carry[1].min() < not_queued, renew_youngest, (clades, queue))[0]
 
 
-def log_working_tree(working: Working, clades: Clades, model: Model, sigma: jax.Array, state: State) -> jax.Array:
-    """Of the topology, heights and rates. Single precision is ample for terms of this size, and much faster."""
-    inner, durations = slice(state.n_tips, -1), all_durations(state)
-    log_rate, is_root = state.scalars[RATE], state.parents[inner] == state.above_root
+def _log_genealogy(reference: ReferenceDistribution, clades: Clades, state: State, durations: jax.Array) -> jax.Array:
+    """The log density of the splits and the heights."""
+    inner = slice(state.n_tips, -1)
+    is_root = state.parents[inner] == state.above_root
     below = (state.heights[inner] - clades.oldest_tip[inner]).astype(jnp.float32)
     above = jnp.where(is_root, 1, durations[inner].astype(jnp.float32))
-    log_below, log_above, log_room = jnp.log(below), jnp.log(above), jnp.log(jnp.where(is_root, 1, below + above))
-    laws, sizes = Laws(*clades.laws[:, inner]), clades.sizes[inner].astype(jnp.float32)
-    middle = share_law(jnp, laws, log_room, (log_rate - working.log_rate).astype(jnp.float32), sizes)
-    shares = log_logistic((log_below - log_above - middle) * jnp.exp(-laws.log_scale)) - laws.log_scale
-    tree = (clades.log_splits[inner] + (shares + log_room - log_below - log_above)).sum()
+    log_below, log_above = jnp.log(below), jnp.log(above)
+    log_room = jnp.log(jnp.where(is_root, 1, below + above))
+    log_rate = (state.scalars[PLACE["clock_rate"]] - reference.log_rate).astype(jnp.float32)
+    densities = CladeDensities(*clades.densities[:, inner])
+    location = share_location(jnp, densities, log_room, log_rate, clades.sizes[inner].astype(jnp.float32))
+    shares = log_logistic((log_below - log_above - location) * jnp.exp(-densities.log_scale)) - densities.log_scale
+    return (clades.log_splits[inner] + (shares + log_room - log_below - log_above)).sum()
 
-    own, log_rates = Laws(*clades.laws[:, :-1]), state.log_rates[:-1].astype(jnp.float32)
-    exposure = (durations[:-1] * jnp.exp(log_rate)).astype(jnp.float32)
 
-    def exponential() -> jax.Array:
-        shape, inverse_scale = exponential_rate_law(jnp, own, exposure)
+def _log_branch_rates(clades: Clades, model: Model, sigma: jax.Array, state: State, durations: jax.Array) -> jax.Array:
+    """The log density of the log rates, given the branches' durations."""
+    densities = CladeDensities(*clades.densities[:, :-1])
+    log_rates = state.log_rates[:-1].astype(jnp.float32)
+    exposure = (durations[:-1] * jnp.exp(state.scalars[PLACE["clock_rate"]])).astype(jnp.float32)
+
+    def uced() -> jax.Array:
+        shape, inverse_scale = uced_rate_density(jnp, densities, exposure)
         terms = shape * (jnp.log(inverse_scale) + log_rates) - inverse_scale * jnp.exp(log_rates)
-        return (terms - jnp.where(exposure > 0, own.log_factorial, 0)).sum(dtype=float)
+        return (terms - jnp.where(exposure > 0, densities.log_factorial, 0)).sum(dtype=float)
 
-    def lognormal() -> jax.Array:
-        mean, precision = lognormal_rate_law(jnp, own, sigma.astype(jnp.float32), exposure)
+    def ucld() -> jax.Array:
+        mean, precision = ucld_rate_density(jnp, densities, sigma.astype(jnp.float32), exposure)
         return (jnp.log(precision / np.float32(2 * np.pi)) - precision * (log_rates - mean) ** 2).sum(dtype=float) / 2
 
-    rates = lax.switch(model.clock, (lambda: jnp.zeros(()), exponential, lognormal))
-    keeps_backbone = (clades.units[inner] == 1).sum() == working.is_backbone.sum()
-    return jnp.where(keeps_backbone, tree + rates, -jnp.inf)
+    return lax.switch(model.clock, (lambda: jnp.zeros(()), uced, ucld))
+
+
+def log_reference_tree(
+    reference: ReferenceDistribution, clades: Clades, model: Model, sigma: jax.Array, state: State
+) -> jax.Array:
+    """The log density of the topology, heights and rates. Single precision is ample for its terms, and much faster."""
+    durations = all_durations(state)
+    genealogy = _log_genealogy(reference, clades, state, durations)
+    rates = _log_branch_rates(clades, model, sigma, state, durations)
+    keeps_backbone = (clades.units[state.n_tips : -1] == 1).sum() == reference.is_backbone.sum()
+    return jnp.where(keeps_backbone, genealogy + rates, -jnp.inf)

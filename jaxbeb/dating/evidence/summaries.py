@@ -40,7 +40,7 @@ _CURVE_POINTS = 60
 _CLADE_DISAGREEMENT = 0.5
 
 
-def _measured(found: estimators.Estimate) -> Measured:
+def _measured(found: estimators.MonteCarloEstimate) -> Measured:
     return Measured(*(float(value) if math.isfinite(value) else None for value in (found.value, found.se)))
 
 

@@ -1,37 +1,49 @@
-"""All that has been sampled under one model, which is also its checkpoint."""
+"""All that has been sampled under one model, and the named arrays that are its checkpoint.
 
-from collections.abc import Mapping
+The arrays `scalar_names` and `move_names` name the last axis of every `scalars_by_name` and `steps_by_name`. A
+parameter that a checkpoint lacks takes its neutral value, and a move that it lacks takes its first step size.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from jaxbeb.core.arrays import Floats, Integers
+from jaxbeb.dating.mcmc.migration import with_names
 from jaxbeb.dating.mcmc.sampler import Chains
+from jaxbeb.dating.mcmc.schedule import first_steps, move_names
 from jaxbeb.dating.mcmc.state import State
+from jaxbeb.dating.model.parameters import ScalarLayout, layout_for, layout_of
 
 STAGES = ("posterior", "gss", "ladder")
 
+# Release 0.4.0 reads "scalars" and "steps" by position. Without those keys it refuses a checkpoint.
+_STATE_KEYS = {name: name for name in State._fields} | {"scalars": "scalars_by_name"}
+_STEPS_KEY = "steps_by_name"
+_BATCH_KEY = "crossings{index}.{field}"
 
-class Crossings(NamedTuple):
-    """Log weights of paths between the working distribution and the posterior, each [runs, paths]."""
 
-    stones: int
-    forward: Floats
-    backward: Floats
+class PathBatch(NamedTuple):
+    """The log weights of annealed paths between the reference distribution and the posterior."""
+
+    stones: int  # the distributions between the two ends
+    forward: Floats  # [runs, paths], from the reference distribution
+    backward: Floats  # [runs, paths], from the posterior
 
 
 @dataclass
-class Progress:
+class SamplingProgress:
     chains: Chains  # [runs] on the posterior
     samples: State  # [runs, samples], burn-in included
     thinning: int = 1  # sweeps to a sample
     sweeps: dict[str, int] = field(default_factory=lambda: dict.fromkeys(STAGES, 0))
-    crossings: list[Crossings] = field(default_factory=list)
-    rungs: Chains | None = None  # [powers x runs]
+    path_batches: list[PathBatch] = field(default_factory=list)
+    rungs: Chains | None = None  # [powers x runs] on the power posteriors
     rung_samples: Floats = field(default_factory=lambda: np.zeros((0, 0)))  # [powers x runs, samples] of log L
-    rung_spacing: Integers = field(default_factory=lambda: np.zeros(0, int))  # [powers] sweeps to a sample, times
-    rung_thinning: int = 1
+    rung_spacing: Integers = field(default_factory=lambda: np.zeros(0, int))  # [powers]: sweeps to a sample
+    rung_thinning: int = 1  # which multiplies every spacing
 
     @property
     def runs(self) -> int:
@@ -39,34 +51,84 @@ class Progress:
 
     @property
     def extent(self) -> int:
-        """It grows with every step."""
-        return sum(self.sweeps.values()) + len(self.crossings)
+        """A number that grows with every step of the work, and so tells whether there is anything new to save."""
+        return sum(self.sweeps.values()) + len(self.path_batches)
+
+    crossings = property(lambda self: self.path_batches)  # former name
 
     def as_arrays(self) -> dict[str, Any]:
-        arrays = {name: getattr(self, name) for name in ("thinning", "rung_samples", "rung_spacing", "rung_thinning")}
-        parts = {"sweeps": self.sweeps, "samples": self.samples._asdict()}
-        for name, chains in (("chains", self.chains), ("rungs", self.rungs)):
-            parts |= {name: chains.states._asdict() | {"steps": chains.steps}} if chains else {}
-        parts |= {f"crossings{index}": own._asdict() for index, own in enumerate(self.crossings)}
-        return arrays | {f"{name}.{key}": value for name, part in parts.items() for key, value in part.items()}
+        layout = layout_of(self.samples.scalars)
+        arrays = {
+            "scalar_names": np.array(layout.names),
+            "move_names": np.array(move_names(layout)),
+            "thinning": self.thinning,
+            "rung_samples": self.rung_samples,
+            "rung_spacing": self.rung_spacing,
+            "rung_thinning": self.rung_thinning,
+            **{f"sweeps.{stage}": count for stage, count in self.sweeps.items()},
+            **_state_arrays("samples", self.samples),
+            **_chain_arrays("chains", self.chains),
+        }
+        if self.rungs:
+            arrays |= _chain_arrays("rungs", self.rungs)
+        for index, batch in enumerate(self.path_batches):
+            arrays |= {_BATCH_KEY.format(index=index, field=name): value for name, value in batch._asdict().items()}
+        return arrays
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Any]) -> Self:
-        def part(name: str, keys: tuple[str, ...]) -> list[Any]:
-            return [value if value.ndim else value.item() for value in (arrays[f"{name}.{key}"] for key in keys)]
-
-        def chains(name: str) -> Chains:
-            return Chains(State(*part(name, State._fields)), arrays[f"{name}.steps"])
-
-        rounds = sum(key.endswith(".stones") for key in arrays)
+        """Read a checkpoint of any release so far. A ValueError or LookupError means that it is not one."""
+        if "scalar_names" not in arrays:
+            arrays = with_names(arrays)
+        layout = layout_for(arrays["chains.group_ends"].shape[-1])
+        # An unknown move can be left out, but an unknown parameter may be part of the model.
+        if unknown := set(arrays["scalar_names"].tolist()) - set(layout.names):
+            raise ValueError(f"it has the unknown parameter {min(unknown)}")
+        n_batches = sum(key.endswith(".stones") for key in arrays)
         return cls(
-            chains("chains"),
-            State(*part("samples", State._fields)),
-            int(arrays["thinning"]),
-            dict(zip(STAGES, part("sweeps", STAGES), strict=True)),
-            [Crossings(*part(f"crossings{index}", Crossings._fields)) for index in range(rounds)],
-            chains("rungs") if "rungs.steps" in arrays else None,
-            arrays["rung_samples"],
-            arrays["rung_spacing"],
-            int(arrays["rung_thinning"]),
+            chains=_read_chains(arrays, "chains", layout),
+            samples=_read_states(arrays, "samples", layout),
+            thinning=int(arrays["thinning"]),
+            sweeps={stage: int(arrays[f"sweeps.{stage}"]) for stage in STAGES},
+            path_batches=[_read_batch(arrays, index) for index in range(n_batches)],
+            rungs=_read_chains(arrays, "rungs", layout) if "rungs.heights" in arrays else None,
+            rung_samples=arrays["rung_samples"],
+            rung_spacing=arrays["rung_spacing"],
+            rung_thinning=int(arrays["rung_thinning"]),
         )
+
+
+def _state_arrays(part: str, states: State) -> dict[str, Any]:
+    return {f"{part}.{key}": getattr(states, name) for name, key in _STATE_KEYS.items()}
+
+
+def _chain_arrays(part: str, chains: Chains) -> dict[str, Any]:
+    return _state_arrays(part, chains.states) | {f"{part}.{_STEPS_KEY}": chains.steps}
+
+
+def _read_states(arrays: Mapping[str, Any], part: str, layout: ScalarLayout) -> State:
+    states = State(**{name: arrays[f"{part}.{key}"] for name, key in _STATE_KEYS.items()})
+    neutral = np.array([row.neutral for row in layout.rows])
+    return states._replace(scalars=_rearranged(states.scalars, arrays["scalar_names"], layout.names, neutral))
+
+
+def _read_chains(arrays: Mapping[str, Any], part: str, layout: ScalarLayout) -> Chains:
+    steps = _rearranged(arrays[f"{part}.{_STEPS_KEY}"], arrays["move_names"], move_names(layout), first_steps(layout))
+    return Chains(_read_states(arrays, part, layout), steps)
+
+
+def _read_batch(arrays: Mapping[str, Any], index: int) -> PathBatch:
+    stones, forward, backward = (arrays[_BATCH_KEY.format(index=index, field=name)] for name in PathBatch._fields)
+    return PathBatch(int(stones), forward, backward)
+
+
+def _rearranged(stored: Floats, stored_names: Sequence[str], names: Sequence[str], defaults: Floats) -> Floats:
+    """[..., stored names] as [..., names], with the default for each name that was not stored."""
+    values = np.tile(defaults, (*stored.shape[:-1], 1))
+    for name, column in zip(stored_names, np.moveaxis(stored, -1, 0), strict=True):
+        if name in names:
+            values[..., names.index(name)] = column
+    return values
+
+
+Progress = SamplingProgress  # former name

@@ -1,110 +1,150 @@
-"""Which moves a sweep makes under a model, and the tuning of their sizes."""
+"""Which moves a sweep makes under a model, and the tuning of their sizes.
 
+The scalar moves follow from the table of parameters. A chain holds a step size for every move of `move_names`,
+whether or not its model makes that move.
+"""
+
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxbeb.core.arrays import Floats, Integers
+from jaxbeb.core.arrays import Flags, Floats, Integers
 from jaxbeb.dating.mcmc.scalar_moves import ScalarMove
-from jaxbeb.dating.mcmc.state import (
-    ALPHA,
-    ANCESTRAL,
-    GROWTH,
-    GTR,
-    INVARIANT,
-    LATER_SIZES,
-    POP_SIZE,
-    RATE,
-    SPREAD,
-    T50,
-    stacked,
-)
+from jaxbeb.dating.mcmc.state import stacked
 from jaxbeb.dating.mcmc.tree_moves import TREE_MOVES
+from jaxbeb.dating.model.parameters import ScalarLayout
 from jaxbeb.dating.model.problem import Problem
 
-_TREE_WEIGHTS = {"strict": (6, 2, 2, 0), "relaxed": (5, 1.5, 1, 3.5)}  # in the order of TREE_MOVES
-_ACCEPTANCE = 0.3
+FORWARD, BACKWARD, EVALUATE = 1, -1, 0  # a sweep, its exact reverse, or only the densities of a state
+
+_STRICT_WEIGHTS = {"leap": 6, "slide": 2, "regraft": 2, "branch rate": 0}
+_RELAXED_WEIGHTS = {"leap": 5, "slide": 1.5, "regraft": 1, "branch rate": 3.5}
 _CHEAP_REPEATS = 4  # of the demographic moves, which need no likelihood
+_MOST_SKYLINE_REPEATS = 32
+_TIPS_PER_SKYLINE_REPEAT = 6
+_FIRST_STEP = 0.15
+_FIRST_BRANCH_RATE_STEP = 1.0  # which draws a loosely held rate afresh
+_STEP_RANGE = 1e-5, 10.0
+_TARGET_ACCEPTANCE = 0.3
+
+_STAY = "stay"
+_RATE_AGAINST_TIME = "rate against time"
+_REGROUP = "group ends"
 
 
 class Schedule(NamedTuple):
     moves: ScalarMove  # each [rows]
-    bounds: Integers
-    tree_moves: Floats
-    tuned_as: Integers  # [kinds + rows]: which of a chain's step sizes each takes
+    bounds: Integers  # [3]: where the rows before the tour start and end, and where those after it end
+    tree_moves: Floats  # [tree moves]: their cumulative chances
+    tuned_as: Integers  # [tree moves + rows]: which of a chain's step sizes each takes
 
 
-def _scalar_moves(problem: Problem) -> list[ScalarMove]:
-    """Each distinct move once, after one that goes nowhere."""
-    is_free = problem.model.is_free
-    sizes = dict.fromkeys([POP_SIZE, *range(LATER_SIZES, len(is_free))], 1.0)
-    with_time = sizes | {GROWTH: -1.0, T50: 1.0}
-    moves: list[ScalarMove] = []
+class _Walk(NamedTuple):
+    """A scalar move, before a model has fixed any parameter."""
 
-    def add(changes: dict[int, float], stretch: float = 0.0, regroups: bool = False) -> None:
-        direction = np.array([changes.get(place, 0.0) for place in range(len(is_free))]) * is_free
-        move = ScalarMove(direction, stretch, regroups, bool(stretch or direction[:POP_SIZE].any()))
-        if not any(all(map(np.array_equal, move, other)) for other in moves):
-            moves.append(move)
+    direction: Floats  # [scalars]
+    stretch: float = 0.0
 
-    add({})
-    add(with_time | {RATE: -1.0}, 1.0)
-    add(with_time, 1.0)
-    for place in range(POP_SIZE):
-        add({place: 1.0})
-    add(dict.fromkeys(range(GTR, GTR + 5), 1.0))
-    add({ALPHA: 1.0, INVARIANT: 1.0})
-    for place in range(POP_SIZE, len(is_free)):
-        add({place: 1.0})
-    add(sizes)
-    add({POP_SIZE: 1.0, GROWTH: 0.5, ANCESTRAL: -1.0, T50: -1.0})
-    add({}, regroups=problem.kind.coalescent == "skyline" and problem.n_groups > 1)
+
+@cache
+def _walks(layout: ScalarLayout) -> dict[str, _Walk]:
+    """Every scalar move that any model may make, under the name by which checkpoints store its step size."""
+    nowhere = np.zeros(len(layout.rows))
+    time_powers = np.array([row.time_power for row in layout.rows], float)
+    walks = {
+        _STAY: _Walk(nowhere),
+        # Only a change of the unit of time, but for the tips' dates: the ridge along which the data say least.
+        _RATE_AGAINST_TIME: _Walk(time_powers, stretch=1.0),
+        "time": _Walk(np.where(layout.affecting("coalescent"), time_powers, 0.0), stretch=1.0),
+    }
+    for name, alone in zip(layout.names, np.eye(len(layout.rows)), strict=True):
+        walks[name] = _Walk(alone)
+    for name in dict.fromkeys(name for row in layout.rows for name in row.joint_moves):
+        walks[name] = _Walk(np.array([row.joint_moves.get(name, 0.0) for row in layout.rows]))
+    walks[_REGROUP] = _Walk(nowhere)
+    return walks
+
+
+def move_names(layout: ScalarLayout) -> tuple[str, ...]:
+    """The moves, in the order of a chain's step sizes."""
+    return (*TREE_MOVES, *_walks(layout))
+
+
+def first_steps(layout: ScalarLayout) -> Floats:
+    """[moves]: the step sizes before any tuning."""
+    return np.array([_FIRST_BRANCH_RATE_STEP if name == "branch rate" else _FIRST_STEP for name in move_names(layout)])
+
+
+def _scalar_moves(layout: ScalarLayout, is_free: Flags, has_groups: bool) -> dict[str, ScalarMove]:
+    """The distinct moves of a model. Where fixed parameters make two moves the same, the first is kept."""
+    moves: dict[str, ScalarMove] = {}
+    for name, walk in _walks(layout).items():
+        direction = np.where(is_free, walk.direction, 0.0)
+        move = ScalarMove(
+            direction=direction,
+            stretch=walk.stretch,
+            regroups=has_groups and name == _REGROUP,
+            changes_rates=bool(walk.stretch or direction[layout.affecting("clock")].any()),
+            needs_likelihood=bool(walk.stretch or direction[~layout.affecting("coalescent")].any()),
+        )
+        if not any(all(map(np.array_equal, move, other)) for other in moves.values()):
+            moves[name] = move
     return moves
 
 
+def _sweep_order(layout: ScalarLayout, moves: dict[str, ScalarMove], cheap_repeats: int) -> list[str]:
+    """The moves that need the likelihood, then the cheap ones several times, then the slowest directions again."""
+    costly = [name for name, move in moves.items() if move.needs_likelihood]
+    cheap = [name for name in moves if name not in (_STAY, *costly)]
+    if _REGROUP in moves:
+        cheap += [_REGROUP] * (layout.n_groups // 2)
+    is_slow = np.array([row.mixes_slowly for row in layout.rows])
+    slow = [name for name in costly if moves[name].direction[is_slow].any()]
+    return [*costly, *cheap * cheap_repeats, _RATE_AGAINST_TIME, *slow, _RATE_AGAINST_TIME]
+
+
 def _skyline_repeats(problem: Problem) -> int:
-    """A group's end moves by a random walk, and has further to go on a larger tree."""
-    return min(2 + len(problem.tip_heights) // 6, 32)
+    """How often a skyline's moves are tried. A group's end has further to walk on a larger tree."""
+    return min(2 + len(problem.tip_heights) // _TIPS_PER_SKYLINE_REPEAT, _MOST_SKYLINE_REPEATS)
 
 
-def _rows(problem: Problem, moves: list[ScalarMove]) -> list[int]:
-    cheap = [index for index, move in enumerate(moves) if index and not move.needs_likelihood]
-    costly = [index for index, move in enumerate(moves) if move.needs_likelihood]
-    if moves[-1].regroups:
-        cheap += cheap[-1:] * (problem.n_groups // 2)
-    # The slowest directions are the spread of the rates, and the first move's: the ridge of rate against time.
-    again = [costly[0], *(index for index in costly if moves[index].direction[SPREAD]), costly[0]]
-    return [*costly, *cheap * (_skyline_repeats(problem) if moves[-1].regroups else _CHEAP_REPEATS), *again]
+@cache
+def _capacity(layout: ScalarLayout, skyline_repeats: int) -> int:
+    """Enough rows for any model, so that all share one program: those of a model in which everything is free."""
+    moves = _scalar_moves(layout, np.ones(len(layout.rows), bool), has_groups=True)
+    return len(_sweep_order(layout, moves, max(skyline_repeats, _CHEAP_REPEATS))) + 2
 
 
 def schedule(problem: Problem, direction: int) -> Schedule:
-    """A sweep forwards (1), its exact reverse (-1), or only an evaluation (0)."""
-    moves = _scalar_moves(problem)
-    rows, renewal = _rows(problem, moves), len(moves)
-    moves.append(moves[0]._replace(needs_likelihood=True))
-    before, after = ([0, *rows, renewal], []) if direction > 0 else ([renewal], rows[::-1] * abs(direction))
-    table = before + after + [0] * (_capacity(problem) - len(before + after))
-    weights = np.array(_TREE_WEIGHTS["strict" if problem.kind.clock == "strict" else "relaxed"], float)
+    """The table of moves for a sweep that goes FORWARD or BACKWARD, or that is only to EVALUATE."""
+    layout = problem.layout
+    has_groups = problem.kind.coalescent == "skyline" and layout.n_groups > 1
+    moves = _scalar_moves(layout, problem.model.is_free, has_groups)
+    order = _sweep_order(layout, moves, _skyline_repeats(problem) if has_groups else _CHEAP_REPEATS)
+    if direction == FORWARD:
+        before_tour, after_tour = [_STAY, *order, _STAY], []
+    elif direction == BACKWARD:
+        before_tour, after_tour = [_STAY], order[::-1]
+    else:
+        before_tour, after_tour = [_STAY], []
+    used = before_tour + after_tour
+    names = used + [_STAY] * (_capacity(layout, _skyline_repeats(problem)) - len(used))
+    table = stacked([moves[name] for name in names])
+    table.needs_likelihood[len(before_tour) - 1] = True  # this row renews the partial likelihoods for the tour
+
+    by_name = _STRICT_WEIGHTS if problem.kind.clock == "strict" else _RELAXED_WEIGHTS
+    weights = np.array([by_name[name] for name in TREE_MOVES], float)
+    step_places = {name: place for place, name in enumerate(move_names(layout))}
     return Schedule(
-        stacked([moves[index] for index in table]),
-        np.array([0, len(before), len(before + after)], np.int32),
-        np.cumsum(weights) / weights.sum(),
-        np.append(np.arange(len(TREE_MOVES)), len(TREE_MOVES) + np.array(table)),
+        moves=table,
+        bounds=np.array([0, len(before_tour), len(used)], np.int32),
+        tree_moves=np.cumsum(weights) / weights.sum(),
+        tuned_as=np.array([step_places[name] for name in (*TREE_MOVES, *names)]),
     )
-
-
-def _capacity(problem: Problem) -> int:
-    """Enough rows for any model, so that all share one program."""
-    return 40 + _skyline_repeats(problem) * (3 * problem.n_groups // 2 + 3)
-
-
-def first_steps(problem: Problem) -> Floats:
-    steps = np.full(len(TREE_MOVES) + len(_scalar_moves(problem)) + 1, 0.15)
-    steps[TREE_MOVES.index("branch rate")] = 1.0
-    return steps
 
 
 def tuned(steps: Floats, counts: Any, gain: float) -> Floats:
     """One Robbins-Monro step towards the best share of acceptances. `counts` is [..., moves, tried and accepted]."""
     tried, accepted = counts[..., 0], counts[..., 1]
-    return np.clip(steps * np.exp(gain * (accepted - _ACCEPTANCE * tried) / (tried + 2)), 1e-5, 10.0)
+    return np.clip(steps * np.exp(gain * (accepted - _TARGET_ACCEPTANCE * tried) / (tried + 2)), *_STEP_RANGE)

@@ -3,37 +3,26 @@
 With n tips, nodes 0 to n - 1 are the tips and n to 2n - 2 the coalescences. One more, 2n - 1, stands above the root.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
 
-from jaxbeb.dating.model.parameters import GTR_RATES
 from jaxbeb.dating.model.priors import Terms
 
-Bundle = TypeVar("Bundle")
-
-# Each is held as its log, or a proportion as its logit. The later skyline sizes follow, and all that come after
-# POP_SIZE leave the sequence likelihood alone.
-SCALARS = (
-    "clock_rate", "spread", "kappa", *GTR_RATES, "alpha", "p_invariant", "a_to_t", "c_to_t", "g_to_t",
-    "pop_size", "growth_rate", "ancestral_proportion", "t50",
-)  # fmt: skip
-RATE, SPREAD, KAPPA, GTR, ALPHA, INVARIANT, FREQUENCIES, POP_SIZE, GROWTH, ANCESTRAL, T50 = map(
-    SCALARS.index,
-    ("clock_rate", "spread", "kappa", "rate_ac", "alpha", "p_invariant", "a_to_t",
-     "pop_size", "growth_rate", "ancestral_proportion", "t50"),
-)  # fmt: skip
-LATER_SIZES = len(SCALARS)
+Bundle = TypeVar("Bundle")  # arrays with the same leading axes, in a named tuple or any other pytree
 
 
 class State(NamedTuple):
+    """A tree and its parameters. Many states have further axes in front of those that are shown."""
+
     parents: Any  # [2n] int32
     children: Any  # [2n, 2] int32; the root is the first child of the last node
     heights: Any  # [2n]; the last is infinite
     log_rates: Any  # [2n]: each branch's rate over the clock rate, before it is rounded to a category
-    scalars: Any
+    scalars: Any  # [scalars]: the transformed parameters, as `parameters.ScalarLayout` names them
     group_ends: Any  # [groups] int32: how many coalescences the skyline's groups hold, up to each
     log_likelihood: Any
 
@@ -44,6 +33,10 @@ class State(NamedTuple):
     @property
     def above_root(self) -> int:
         return 2 * self.n_tips - 1
+
+    @property
+    def root(self) -> Any:
+        return self.children[..., -1, 0]
 
 
 class Sites(NamedTuple):
@@ -61,7 +54,7 @@ class Model(NamedTuple):
 
     clock: Any  # its place in CLOCKS
     coalescent: Any  # in COALESCENTS
-    spread_is_cv: Any
+    spread_is_cv: Any  # the scalar ucld_sigma holds its alias, ucld_cv
     is_free: Any  # [scalars]
     prior: Terms  # each [scalars]
     log_constant: Any  # of the prior on group sizes and frequencies
@@ -80,11 +73,17 @@ def picked(bundle: Bundle, index: Any) -> Bundle:
 
 
 def flattened(bundle: Bundle) -> Bundle:
-    """With [runs, samples] as one axis."""
+    """The bundle with [runs, samples] as one axis."""
     return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), bundle)
 
 
+def thinned(samples: State, most: int) -> State:
+    """Evenly spaced [runs, samples], about `most` in all at the most."""
+    stride = math.ceil(samples.log_likelihood.size / most)
+    return picked(samples, np.s_[:, ::stride])
+
+
 def durations(states: State) -> Any:
-    """[..., 2n - 1], on the host; 0 for the root."""
+    """[..., 2n - 1]: the time from each node to its parent, or 0 for the root. For the host."""
     above = np.take_along_axis(states.heights, states.parents[..., :-1], -1)
     return np.where(np.isfinite(above), above - states.heights[..., :-1], 0.0)

@@ -11,25 +11,29 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxbeb.dating.mcmc.state import SPREAD, Model
-from jaxbeb.dating.model.parameters import CLOCKS
+from jaxbeb.dating.mcmc.state import Model
+from jaxbeb.dating.model.parameters import CLOCKS, PLACE
 
 STRICT, UCED, UCLD = map(CLOCKS.index, ("strict", "uced", "ucld"))
 
 
 def sigma_of(xp: Any, model: Model, scalars: Any) -> Any:
     """The SD of the log rate under UCLD, and 1 otherwise."""
-    spread = xp.exp(scalars[..., SPREAD])
+    spread = xp.exp(scalars[..., PLACE["ucld_sigma"]])
     return xp.where(model.spread_is_cv, xp.sqrt(xp.log1p(spread**2)), spread)
 
 
 def relative_rates(xp: Any, model: Model, quantiles: Any, sigma: Any, log_rates: Any) -> Any:
-    """As rounded to their categories."""
+    """Each branch's rate over the clock rate, rounded to the middle of its category.
+
+    `quantiles` are the [2n - 2] middles of a standard normal's categories.
+    """
     if xp is np:
         from scipy.special import erf
     else:
         erf = lax.erf
-    count, is_lognormal = len(quantiles), model.clock == UCLD
+    count = len(quantiles)
+    is_lognormal = model.clock == UCLD
     below = xp.where(
         is_lognormal, 0.5 + erf((log_rates / sigma + sigma / 2) / 2**0.5) / 2, 1 - xp.exp(-xp.exp(log_rates))
     )
@@ -49,8 +53,8 @@ def pinned_share(sigma: jax.Array, substitutions: jax.Array) -> jax.Array:
 
 
 def log_rates_prior(model: Model, sigma: jax.Array, log_rates: jax.Array) -> jax.Array:
-    """The root's rate is an unused draw, so that a move of the root needs no correction."""
-    densities = (
+    """The log density of [2n] log rates. The root's is an unused draw, so a move of the root needs no correction."""
+    densities = (  # in the order of CLOCKS
         lambda x: jnp.zeros(()),
         lambda x: (x - jnp.exp(x)).sum(),
         lambda x: -((x / sigma + sigma / 2) ** 2).sum() / 2 - len(x) * jnp.log(sigma * np.sqrt(2 * np.pi)),

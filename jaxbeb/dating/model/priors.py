@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxbeb.core.arrays import Floats
-from jaxbeb.dating.model.parameters import GTR_RATES, PROPORTIONS
+from jaxbeb.dating.model.parameters import PROPORTIONS, TABLE
 
 FAMILIES = {
     "lognormal": ("mu", "sigma"),
@@ -25,7 +25,15 @@ _UNDEFINED = "leaves the marginal likelihood undefined; use a proper prior, such
 _UNNORMALISED = (
     "allows a negative growth rate, under which lineages may never meet and the coalescent is not normalised"
 )
+# Beyond these a prior is so vague that it acts like an improper one.
 _LARGEST = 1e30
+_WIDEST_LOGNORMAL = 10  # its sigma
+_LEAST_SHAPE = 0.05  # of a gamma or a beta
+# Beyond these the terms of a density cancel to nothing in rounding.
+_NARROWEST_NORMAL = 1e5  # its mean over its SD
+_GREATEST_SHAPE = 1e10
+_GREATEST_FIXED_SIGMA = 5
+_UNDATED_SPAN = 0.01  # in substitutions per site: what stands in for the span of the dates where there is none
 
 
 class Terms(NamedTuple):
@@ -74,6 +82,7 @@ class Prior(NamedTuple):
         return first
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
+        """Independent values, for checks of the prior. A normal is cut off at 0, and may give fewer."""
         first, last = self.values[0], self.values[-1]
         match self.family:
             case "normal":
@@ -86,7 +95,9 @@ class Prior(NamedTuple):
         return getattr(rng, self.family)(*self.values, size=count)
 
     def terms(self) -> Terms:
-        first, last, root_two_pi = self.values[0], self.values[-1], math.sqrt(2 * math.pi)
+        """The density in the one form that the compiled sampler evaluates."""
+        first, last = self.values[0], self.values[-1]
+        root_two_pi = math.sqrt(2 * math.pi)
         match self.family:
             case "lognormal":
                 return Terms(-math.log(last * root_two_pi), -1.0, log_square=0.5 / last**2, centre=first)
@@ -108,7 +119,7 @@ class Prior(NamedTuple):
 
 
 def read_prior(parameter: str, given: Any) -> Prior:
-    """From `{lognormal: {mu: 1, sigma: 2}}`, `lognormal(1, 2)` or a number to fix. A ValueError says what is wrong."""
+    """Read `{lognormal: {mu: 1, sigma: 2}}`, `lognormal(1, 2)` or a number to fix. A ValueError says what is wrong."""
     family, arguments = _family_and_arguments(given)
     if family in _IMPROPER:
         raise ValueError(f"an improper prior {_UNDEFINED}")
@@ -135,7 +146,8 @@ def _family_and_arguments(given: Any) -> tuple[str, Any]:
         ((family, arguments),) = given.items()
         arguments = arguments if isinstance(arguments, Mapping | list | tuple) else [arguments]
     elif call := re.fullmatch(r"\s*([A-Za-z][\w -]*?|1/[xX])\s*(?:\((.*)\))?\s*", str(given)):
-        family, arguments = call[1], [part.strip() for part in (call[2] or "").split(",")]
+        family = call[1]
+        arguments = [part.strip() for part in (call[2] or "").split(",")]
         if all("=" in part for part in arguments):
             arguments = {key.strip(): value for key, _, value in (part.partition("=") for part in arguments)}
     elif isinstance(given, str | int | float):
@@ -146,57 +158,50 @@ def _family_and_arguments(given: Any) -> tuple[str, Any]:
 
 
 def _problem(parameter: str, prior: Prior) -> str | None:
-    family, first, last = prior.family, prior.values[0], prior.values[-1]
-    is_proportion, is_range = parameter in PROPORTIONS, family in ("uniform", "loguniform")
+    """What is wrong with this prior for this parameter, if anything, as the end of a sentence."""
+    family = prior.family
+    first, last = prior.values[0], prior.values[-1]
+    is_range = family in ("uniform", "loguniform")
     must_be_positive = prior.values[1:] if family in ("lognormal", "normal", "uniform") else prior.values
-    too_vague = (
+    starts_below_zero = family != "lognormal" and first < 0
+    shapes = {"gamma": (first,), "beta": (first, last)}.get(family, ())
+    if any(map(math.isnan, prior.values)):
+        return "is not a number"
+    if any(map(math.isinf, prior.values)) or (family, first) == ("loguniform", 0):
+        return f"is improper, which {_UNDEFINED}"
+    if parameter == "growth_rate" and (family == "normal" or starts_below_zero):
+        return f"{_UNNORMALISED}; keep it above 0"
+    if min(must_be_positive) <= 0 or starts_below_zero:
+        return "needs numbers above 0"
+    if is_range and first >= last:
+        return "needs lower below upper"
+    if (family == "normal" and first > _NARROWEST_NORMAL * last) or any(shape > _GREATEST_SHAPE for shape in shapes):
+        return "is too narrow; give one number to fix the parameter"
+    if parameter == "ucld_sigma" and family == "fixed" and first > _GREATEST_FIXED_SIGMA:
+        return f"is too large for the spread of rates; keep it below {_GREATEST_FIXED_SIGMA}"
+    if parameter in PROPORTIONS:
+        if not (family == "beta" or (is_range and last <= 1) or (family == "fixed" and last < 1)):
+            return "does not lie between 0 and 1; use a beta or a uniform"
+    elif family == "beta":
+        return "is for proportions"
+    if (
         max(map(abs, prior.values)) > _LARGEST
-        or 0 < min(must_be_positive) < 1 / _LARGEST
-        or (family == "lognormal" and (abs(first) > math.log(_LARGEST) or last > 10))
-        or (family == "gamma" and first < 0.05)
-        or (family == "beta" and min(first, last) < 0.05)
-    )
-    problems = {
-        "is not a number": any(map(math.isnan, prior.values)),
-        f"is improper, which {_UNDEFINED}": any(map(math.isinf, prior.values)) or (family, first) == ("loguniform", 0),
-        f"{_UNNORMALISED}; keep it above 0": parameter == "growth_rate"
-        and (family == "normal" or (family != "lognormal" and first < 0)),
-        "needs numbers above 0": min(must_be_positive) <= 0 or (family != "lognormal" and first < 0),
-        "needs lower below upper": is_range and first >= last,
-        "is too narrow; give one number to fix the parameter": (family == "normal" and first > 1e5 * last)
-        or (family in ("gamma", "beta") and max(first, last * (family == "beta")) > 1e10),
-        "is too large for the spread of rates; keep it below 5": parameter == "ucld_sigma"
-        and family == "fixed"
-        and first > 5,
-        "is for proportions": family == "beta" and not is_proportion,
-        "does not lie between 0 and 1; use a beta or a uniform": is_proportion
-        and family != "beta"
-        and not (last <= 1 if is_range else family == "fixed" and last < 1),
-        "is so vague that it acts like an improper prior, and would decide the Bayes factors; narrow it": too_vague,
-    }
-    return next((problem for problem, applies in problems.items() if applies), None)
+        or min(must_be_positive) < 1 / _LARGEST
+        or (family == "lognormal" and (abs(first) > math.log(_LARGEST) or last > _WIDEST_LOGNORMAL))
+        or any(shape < _LEAST_SHAPE for shape in shapes)
+    ):
+        return "is so vague that it acts like an improper prior, and would decide the Bayes factors; narrow it"
+    return None
 
 
 def default_priors(span: float, rate: Prior | None = None) -> dict[str, Prior]:
-    """Weakly informative, on the scale of `span`, the time between the first and last samples.
+    """The table's weakly informative priors, on the scale of `span`, the time between the first and last samples.
 
     The model conditions on the dates, so this uses no data twice. With no span, the unit of time is that of the
     given `rate`, or else substitutions per site.
     """
-    unit = span or 0.01 / (rate.typical if rate else 1.0)
-
-    def around(median: float, sigma: float) -> Prior:
-        return Prior("lognormal", (round(math.log(median), 2), sigma))
-
-    return {
-        "clock_rate": around(1e-3 / unit, 3.0) if span else Prior("fixed", (1.0,)),
-        "ucld_sigma": Prior("exponential", (0.3333,)),
-        "kappa": Prior("lognormal", (1.0, 1.25)),
-        **{name: around(1.0 if name == "rate_ag" else 0.25, 1.5) for name in GTR_RATES},
-        "alpha": Prior("exponential", (0.5,)),
-        "p_invariant": Prior("uniform", (0.0, 1.0)),
-        "pop_size": around(3 * unit, 3.0),
-        "growth_rate": Prior("exponential", (float(f"{2 / unit:.3g}"),)),
-        "ancestral_proportion": Prior("loguniform", (1e-4, 1.0)),
-        "t50": around(unit, 1.5),
-    }
+    scale = span or _UNDATED_SPAN / (rate.typical if rate else 1.0)
+    priors = {row.name: Prior(*row.default_prior(scale)) for row in TABLE if row.default_prior}
+    if not span:
+        priors["clock_rate"] = Prior("fixed", (1.0,))
+    return priors

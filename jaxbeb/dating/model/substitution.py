@@ -8,7 +8,8 @@ import numpy as np
 from jax import lax
 
 from jaxbeb.core.arrays import Floats
-from jaxbeb.dating.mcmc.state import ALPHA, FREQUENCIES, GTR, INVARIANT, KAPPA, Sites
+from jaxbeb.dating.mcmc.state import Sites
+from jaxbeb.dating.model.parameters import FREQUENCY_RATIOS, GTR_RATES, PLACE, scalars_named
 from jaxbeb.runtime.loops import at, read
 
 # Below the first, all the rate is in the last category; above the second, the rates are all but equal.
@@ -18,11 +19,16 @@ _PAIRS = np.array([(0, 1), (0, 2), (0, 3), (1, 2), (1, 3), (2, 3)], np.int32)
 _RATE_OF_PAIR = np.array([[6, 0, 1, 2], [0, 6, 3, 5], [1, 3, 6, 4], [2, 5, 4, 6]])  # in GTR_RATES, then CT and none
 _IS_TRANSITION = np.roll(np.eye(4), 2, 0)
 _JACOBI_SWEEPS = 5
+# Rounding leaves the eigenvalue 0 a little off, which a very long branch would magnify.
+_EIGENVALUE_ROUNDING = 1e-14
+_LEAST_DENOMINATOR = 1e-150  # of a rotation's tangent, for entries that are already 0
 # No likelihood then underflows to 0, even in single precision: the square is still a normal number.
 _LEAST_PROBABILITY = 1e-16
 
 
 class Process(NamedTuple):
+    """A rate matrix by its spectral decomposition, with the rates of the sites."""
+
     frequencies: Any  # [4]
     projections: Any  # [4 eigenvalues, 4, 4]
     decays: Any  # [4 eigenvalues, categories], per substitution
@@ -30,7 +36,7 @@ class Process(NamedTuple):
 
 
 def gamma_table(categories: int) -> Floats:
-    """The medians of the categories over their mean, on a grid of log alpha. Interpolation is good to 1e-9."""
+    """[knots, categories]: the categories' medians over their mean, on a grid of log alpha."""
     from scipy.special import gammaincinv
 
     alphas = np.exp(np.linspace(*_LOG_ALPHA_RANGE, _KNOTS))
@@ -39,6 +45,7 @@ def gamma_table(categories: int) -> Floats:
 
 
 def gamma_rates(table: jax.Array, log_alpha: jax.Array) -> jax.Array:
+    """[categories], by cubic interpolation in `gamma_table`, which is good to 1e-9."""
     low, high = _LOG_ALPHA_RANGE
     place = jnp.clip((log_alpha - low) / (high - low), 0, 1) * (_KNOTS - 1)
     first = jnp.clip(place.astype(jnp.int32) - 1, 0, _KNOTS - 4)
@@ -48,26 +55,29 @@ def gamma_rates(table: jax.Array, log_alpha: jax.Array) -> jax.Array:
 
 
 def frequencies_of(xp: Any, scalars: Any) -> Any:
-    ratios = xp.exp(scalars[..., FREQUENCIES : FREQUENCIES + 3])
+    """[..., 4]: those of A, C, G and T."""
+    ratios = xp.exp(scalars_named(xp, scalars, FREQUENCY_RATIOS))
     return xp.concatenate([ratios, xp.ones_like(ratios[..., :1])], -1) / (1 + ratios.sum(-1, keepdims=True))
 
 
-def process(sites: Sites, scalars: jax.Array) -> Process:
+def process_of(sites: Sites, scalars: jax.Array) -> Process:
+    """The process, scaled to one substitution per site. HKY leaves the GTR rates at 1, and GTR leaves kappa at 1."""
     frequencies = frequencies_of(jnp, scalars)
-    rates = jnp.append(jnp.exp(scalars[GTR : GTR + 5]), jnp.array([1.0, 0.0]))
-    exchanges = rates[_RATE_OF_PAIR] * jnp.exp(scalars[KAPPA] * _IS_TRANSITION)
-    exits, roots = (exchanges * frequencies).sum(1), jnp.sqrt(frequencies)
+    rates = jnp.append(jnp.exp(scalars_named(jnp, scalars, GTR_RATES)), jnp.array([1.0, 0.0]))
+    exchanges = rates[_RATE_OF_PAIR] * jnp.exp(scalars[PLACE["kappa"]] * _IS_TRANSITION)
+    exits = (exchanges * frequencies).sum(1)
+    roots = jnp.sqrt(frequencies)
     symmetric = (exchanges * roots * roots[:, None] - jnp.eye(4) * exits) / (exits * frequencies).sum()
     values, vectors = _eigen(symmetric)
-    # Rounding leaves the eigenvalue 0 a little off, which a very long branch would magnify.
-    values = jnp.where(values > -1e-14, 0.0, values)
+    values = jnp.where(values > -_EIGENVALUE_ROUNDING, 0.0, values)
     projections = (vectors.T / roots)[:, :, None] * (vectors.T * roots)[:, None, :]
-    speeds = gamma_rates(sites.gamma_rates, scalars[ALPHA]) / jax.nn.sigmoid(-scalars[INVARIANT])
-    return Process(frequencies, projections, values[:, None] * speeds, jax.nn.sigmoid(scalars[INVARIANT]))
+    logit_invariant = scalars[PLACE["p_invariant"]]
+    speeds = gamma_rates(sites.gamma_rates, scalars[PLACE["alpha"]]) / jax.nn.sigmoid(-logit_invariant)
+    return Process(frequencies, projections, values[:, None] * speeds, jax.nn.sigmoid(logit_invariant))
 
 
 def _eigen(symmetric: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """By Jacobi's rotations, since a CPU kernel cannot call LAPACK."""
+    """A [4, 4] matrix's eigenvalues and eigenvectors, by Jacobi's rotations, since a CPU kernel cannot call LAPACK."""
 
     def product(left: jax.Array, right: jax.Array) -> jax.Array:
         return (left[:, :, None] * right).sum(1)
@@ -75,9 +85,11 @@ def _eigen(symmetric: jax.Array) -> tuple[jax.Array, jax.Array]:
     def rotate(step: jax.Array, carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         matrix, vectors = carry
         i, j = at(jnp.asarray(_PAIRS), lax.rem(step, jnp.int32(6)))
-        off, gap = 2 * at(at(matrix, i), j), at(at(matrix, j), j) - at(at(matrix, i), i)
-        tangent = off / (gap + jnp.where(gap < 0, -1, 1) * (jnp.sqrt(gap**2 + off**2) + 1e-150))
-        cosine, first, second = lax.rsqrt(1 + tangent**2), 1.0 * (jnp.arange(4) == i), 1.0 * (jnp.arange(4) == j)
+        off = 2 * at(at(matrix, i), j)
+        gap = at(at(matrix, j), j) - at(at(matrix, i), i)
+        tangent = off / (gap + jnp.where(gap < 0, -1, 1) * (jnp.sqrt(gap**2 + off**2) + _LEAST_DENOMINATOR))
+        cosine = lax.rsqrt(1 + tangent**2)
+        first, second = 1.0 * (jnp.arange(4) == i), 1.0 * (jnp.arange(4) == j)
         rotation = jnp.eye(4) * (1 + (cosine - 1) * (first + second))
         rotation += cosine * tangent * (first[:, None] * second - second[:, None] * first)
         return product(rotation.T, product(matrix, rotation)), product(vectors, rotation)
@@ -86,8 +98,8 @@ def _eigen(symmetric: jax.Array) -> tuple[jax.Array, jax.Array]:
     return (matrix * jnp.eye(4)).sum(0), vectors
 
 
-def transitions(own: Process, lengths: jax.Array) -> jax.Array:
-    """[branches, categories, 4, 4]."""
-    changes = jnp.expm1(own.decays[:, None, :] * lengths[:, None])
-    matrices = sum(changes[k, :, :, None, None] * own.projections[k] for k in range(4))
+def transitions(process: Process, lengths: jax.Array) -> jax.Array:
+    """[branches, categories, 4, 4] probabilities, for [branches] lengths in substitutions per site."""
+    changes = jnp.expm1(process.decays[:, None, :] * lengths[:, None])
+    matrices = sum(changes[k, :, :, None, None] * process.projections[k] for k in range(4))
     return jnp.maximum(jnp.eye(4) + matrices, _LEAST_PROBABILITY)

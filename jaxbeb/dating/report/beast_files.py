@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from jaxbeb.core.arrays import Floats, Integers
+from jaxbeb.dating.model.parameters import layout_for
 
-_BEAST_NAMES = {
+_DERIVED_COLUMNS = {  # the table of parameters names the rest
     "log_joint": "joint",
     "log_prior": "prior",
     "log_likelihood": "likelihood",
@@ -14,53 +15,55 @@ _BEAST_NAMES = {
     "root_height": "treeModel.rootHeight",
     "tmrca": "age(root)",
     "tree_length": "treeLength",
-    "ucld_sigma": "ucld.sigma",
     "ucld_cv": "ucld.cv",
     "mean_rate": "meanRate",
     "rate_cv": "coefficientOfVariation",
-    "p_invariant": "pInv",
-    **{f"rate_{pair}": f"gtr.{pair}" for pair in ("ac", "ag", "at", "cg", "gt")},
     **{f"frequency_{base}": f"frequencies{number}" for number, base in enumerate("acgt", start=1)},
 }
 
 
 def beast_columns(series: Mapping[str, Floats], clock: str, coalescent: str, group_ends: Integers) -> dict[str, Floats]:
-    """Under the names that BEAUti gives them, the densities first."""
-    names = _BEAST_NAMES | {
-        "clock_rate": "clock.rate" if clock == "strict" else f"{clock}.mean",
-        "pop_size": f"{coalescent}.popSize" + "1" * (coalescent == "skyline"),
-        "growth_rate": f"{coalescent}.growthRate",
-        "ancestral_proportion": "expansion.ancestralProportion",
-        "t50": "logistic.t50",
-    }
+    """One run's series under BEAUti's names, the densities first. `group_ends` is [samples, groups]."""
+    rows = layout_for(group_ends.shape[-1]).rows
+    names = _DERIVED_COLUMNS | {row.name: row.beast_column.format(coalescent=coalescent) for row in rows}
+    if clock != "strict":
+        names["clock_rate"] = f"{clock}.mean"
+    if coalescent == "skyline":
+        names["pop_size"] = "skyline.popSize1"
     ordered = dict.fromkeys(["log_joint", "log_prior", "log_likelihood", *series])
-    found = {names.get(key, key.replace("pop_size_", "skyline.popSize")): series[key] for key in ordered}
-    sizes = np.moveaxis(np.diff(group_ends, prepend=0), -1, 0) if coalescent == "skyline" else ()
-    return found | {f"skyline.groupSize{number}": own for number, own in enumerate(sizes, start=1)}
+    found = {names.get(key) or key: series[key] for key in ordered}
+    if coalescent == "skyline":
+        for number, sizes in enumerate(np.moveaxis(np.diff(group_ends, prepend=0), -1, 0), start=1):
+            found[f"skyline.groupSize{number}"] = sizes
+    return found
 
 
 def trace_log(columns: Mapping[str, Floats], thinning: int) -> str:
+    """The text of a .log file, whose states are `thinning` sweeps apart."""
     rows = np.column_stack(list(columns.values())).tolist()
     lines = ("\t".join([str(index * thinning), *(f"{value:.12g}" for value in row)]) for index, row in enumerate(rows))
     return "\n".join(["# Samples of jaxbeb, after burn-in", "\t".join(["state", *columns]), *lines, ""])
 
 
 def numbered_newick(parents: Integers, heights: Floats, notes: Sequence[str]) -> str:
-    """Tips are numbered from 1, and each node's note follows it. The root's parent is no node's number."""
-    count, above, own = len(heights), parents.tolist(), heights.tolist()
+    """A tree as Newick, with its tips numbered from 1 and a note after each node. The root's parent is no node."""
+    count = len(heights)
+    above = parents.tolist()
+    ages = heights.tolist()
     below: list[list[str]] = [[] for _ in range(count)]
     ready = list(range(count // 2 + 1))
     for node in ready:  # which grows meanwhile
         text = (f"({','.join(below[node])})" if below[node] else str(node + 1)) + notes[node]
         below[node].clear()
         if 0 <= (parent := above[node]) < count:
-            below[parent].append(f"{text}:{own[parent] - own[node]!r}")
-            ready += [parent] * (len(below[parent]) == 2)
+            below[parent].append(f"{text}:{ages[parent] - ages[node]!r}")
+            if len(below[parent]) == 2:
+                ready.append(parent)
     return text + ";"
 
 
 def nexus_trees(names: Sequence[str], trees: Iterable[tuple[str, str]]) -> str:
-    """From each tree's title and `numbered_newick`."""
+    """The text of a .trees file, from each tree's title and `numbered_newick`."""
     labels = [name if name.isascii() and name.isalnum() else "'" + name.replace("'", "''") + "'" for name in names]
     lines = [
         f"#NEXUS\n\nBegin taxa;\n\tDimensions ntax={len(names)};\n\tTaxlabels",

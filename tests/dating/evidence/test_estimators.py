@@ -38,16 +38,16 @@ def test_path_sampling_and_stepping_stone_recover_a_conjugate_model():
     calibrated([estimators.path_sampling(powers, own) for own in ladders], EXACT + bias)
 
 
-def test_the_bridge_recovers_it_even_if_the_working_distribution_misses_some():
+def test_the_bridge_recovers_it_even_if_the_reference_distribution_misses_some():
     rng, estimates = np.random.default_rng(2), []
-    working = stats.norm(SEEN + 0.05, 0.2)
+    reference = stats.norm(SEEN + 0.05, 0.2)
 
     def log_ratio(means):
-        density = np.where(means[..., 0] > SEEN[0] + 0.05, np.log(2) + working.logpdf(means).sum(-1), -np.inf)
+        density = np.where(means[..., 0] > SEEN[0] + 0.05, np.log(2) + reference.logpdf(means).sum(-1), -np.inf)
         return log_likelihood(means) + stats.norm.logpdf(means).sum(-1) - density
 
     for _ in range(30):
-        draws = working.rvs((2, 600, 5), random_state=rng)
+        draws = reference.rvs((2, 600, 5), random_state=rng)
         draws[..., 0] = SEEN[0] + 0.05 + np.abs(draws[..., 0] - SEEN[0] - 0.05)
         estimates.append(estimators.bridge([log_ratio(draws)], [log_ratio(tempered(1.0, rng))]))
     calibrated(estimates, EXACT)
@@ -97,9 +97,9 @@ def quadrature(relative_rates=(1.0,), size=2.0, tips=(0, 1, 3)):
 
 @pytest.mark.parametrize("clock", ["strict", "uced", "ucld"])
 def test_three_tips_give_the_evidence_of_quadrature(three_tips, clock, monkeypatch):
-    # Make the paths cross real stones, as on large trees.
-    cross = annealed_paths._cross
-    monkeypatch.setattr(annealed_paths, "_cross", lambda *arguments: cross(*arguments[:-1], 3))
+    # Give the paths real stones, as on large trees.
+    anneal = annealed_paths._anneal
+    monkeypatch.setattr(annealed_paths, "_anneal", lambda *arguments: anneal(*arguments[:-1], 3))
     settings = {"estimators": "ps,ss", "path_steps": 12, "path_se": 0.04, "target_se": 0.025}
     (found,) = three_tips(clock=clock, coalescent="constant", **settings).evidence.values()
     middles = (np.arange(4) + 0.5) / 4
@@ -108,7 +108,7 @@ def test_three_tips_give_the_evidence_of_quadrature(three_tips, clock, monkeypat
     )
     assert found.sweeps["gss"] > 0 and not found.unmet
     for name in ("ps", "ss", "gss"):
-        bias = found.path.quadrature_bias * (name == "ps")
+        bias = found.path.quadrature_bias if name == "ps" else 0
         assert found.estimators[name].estimate - bias == pytest.approx(exact, abs=3.5 * found.estimators[name].se), name
 
 

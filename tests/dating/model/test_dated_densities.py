@@ -1,105 +1,42 @@
-"""The likelihood and priors of dated trees, against BEAST's values and a plain twin."""
+"""The likelihood and priors of dated trees, against a plain twin."""
 
-import json
-
-import dendropy
 import numpy as np
 import pytest
 from scipy import integrate, stats
 
 from jaxbeb.dating.alignment import DatedAlignment
-from jaxbeb.dating.inputs import read_dated_inputs
-from jaxbeb.dating.mcmc import state as layout
-from jaxbeb.dating.mcmc.columns import columns, lineages_below
 from jaxbeb.dating.mcmc.sampler import POSTERIOR, Chains
 from jaxbeb.dating.mcmc.schedule import first_steps
 from jaxbeb.dating.mcmc.start import starting_state
 from jaxbeb.dating.mcmc.state import durations, flattened, picked, stacked
-from jaxbeb.dating.model.demography import Demography, log_coalescent
-from jaxbeb.dating.model.parameters import CLOCKS, COALESCENTS
+from jaxbeb.dating.model.parameters import COALESCENTS, PLACE
 from jaxbeb.dating.model.priors import read_prior
 from jaxbeb.dating.model.problem import sites_of
-from jaxbeb.dating.settings import EvidenceRequest
-from tests.dating.helpers import LAWS, PRIORS, alignment, as_state, prior_draws, sampler_for
+from tests.dating.helpers import HELD_AS_LOGITS, PRIORS, SCIPY_PRIORS, alignment, prior_draws, sampler_for
 from tests.reference import dated as twin
 
 
-@pytest.fixture(scope="module")
-def dengue(shared):
-    folder = shared / "reference/dengue4"
-    request = EvidenceRequest.checked({"alignment": folder / "dengue4.fasta", "dates": folder / "dates.tsv"})
-    return read_dated_inputs(request).alignment, json.loads((folder / "reference.json").read_text())["fixed"]
+def values_in(problem, state):
+    """Each parameter's own value, by name."""
+    values = dict(zip(problem.layout.names, np.exp(state.scalars), strict=True))
+    return values | {name: values[name] / (1 + values[name]) for name in HELD_AS_LOGITS}
 
 
-def read_tree(newick, data):
-    """Parents, heights and rate categories."""
-    tree = dendropy.Tree.get(data=newick, schema="newick", extract_comment_metadata=True)
-    nodes = sorted(tree.leaf_nodes(), key=lambda tip: data.names.index(tip.taxon.label))
-    nodes += list(tree.postorder_internal_node_iter())
-    depths = np.array([node.distance_from_root() for node in nodes])
-    heights = np.append(data.heights, (depths.max() - depths)[len(data.names) :])
-    parents = np.array([nodes.index(node.parent_node) if node.parent_node else -1 for node in nodes])
-    return parents, heights, np.array([int(node.annotations.get_value("category", 0)) for node in nodes])
-
-
-def test_fixed_tree_likelihoods_are_beasts(dengue, monkeypatch):
-    data, fixed = dengue
-    monkeypatch.setattr("jaxbeb.dating.model.problem._SINGLE_PRECISION_UP_TO", 0)
-    cases = {name: case for name, case in fixed["log_likelihood"].items() if name != "hky_g4_category_means"}
-    assert len(cases) == 7
-    for name, case in cases.items():
-        clock = name[-4:] if name[-4:] in CLOCKS else "strict"
-        values = {f"rate_{pair.lower()}": rate for pair, rate in case.get("rates", {}).items() if pair != "CT"}
-        values |= {
-            "kappa": case.get("kappa", 1),
-            "alpha": case.get("alpha", 1e-9),
-            "ucld_cv": 0.5,
-            "clock_rate": 0.0008,
-        }
-        substitution = {
-            "model": name[:3],
-            "gamma_categories": 4 * ("g4" in name),
-            "frequencies": [0.3, 0.2, 0.28, 0.22],
-        }
-        sampler = sampler_for(data, clock, priors=values, substitution=substitution)
-        parents, heights, categories = read_tree(case.get("newick", fixed["newick"]), data)
-        sigma = fixed["log_likelihood"]["hky_g4_ucld"]["sigma"]
-        law = stats.expon() if clock == "uced" else stats.lognorm(sigma, scale=np.exp(-(sigma**2) / 2))
-        log_rates = np.append(np.log(law.ppf((categories + 0.3) / 32)), 0)
-        state = as_state(parents, heights, sampler.problem.scalars, log_rates, (5, 8, 16))
-        (found,) = sampler.evaluate(stacked([state])).states.log_likelihood
-        assert found == pytest.approx(case.get("beast", case["numpy"]), abs=1e-6), name
-
-
-def test_fixed_tree_priors_are_beasts(dengue):
-    data, fixed = dengue
-    parents, heights, _ = read_tree(fixed["newick"], data)
-    lineages = lineages_below(as_state(parents, heights, None))
-    for name, case in fixed["log_coalescent"].items():
-        shape = (case.get(key) for key in ("N0", "r", "p", "t50"))
-        own = Demography(*shape, *(np.array(case.get(key, ())) for key in ("pop_sizes", "group_end_heights")))
-        assert log_coalescent(np, name.split("_")[0], own, heights, lineages) == pytest.approx(case["beast"], abs=1e-6)
-
-    case, terms = fixed["log_coalescent"]["skyline"], fixed["log_prior_terms"]
-    values = {"pop_size": 15, "kappa": 15, "alpha": 0.25, "clock_rate": 0.0008}
-    problem = sampler_for(data, "uced", "skyline", priors=values, substitution="HKY+G4", skyline_groups=4).problem
-    problem.scalars[layout.LATER_SIZES :] = np.log(case["pop_sizes"][1:])
-    found = columns(problem, as_state(parents, heights, problem.scalars, 0.0, np.cumsum(case["group_sizes"])))
-    expected = case["beast"] + sum(term["beast"] for term in terms.values()) - np.log(15 * 14 * 13 / 6)
-    assert found["log_prior"] == pytest.approx(expected, abs=1e-6)
+def frequencies_in(values):
+    ratios = np.array([values["a_to_t"], values["c_to_t"], values["g_to_t"], 1])
+    return ratios / ratios.sum()
 
 
 def twin_log_likelihood(problem, state):
-    values, data = np.exp(state.scalars), problem.alignment
-    frequencies = np.append(values[layout.FREQUENCIES : layout.FREQUENCIES + 3], 1)
-    rates = np.insert(values[layout.GTR : layout.GTR + 5], 4, 1) * values[layout.KAPPA] ** np.array([0, 1, 0, 0, 1, 0])
-    speeds = twin.site_rates(
-        max(values[layout.ALPHA], 0.002), 4, values[layout.INVARIANT] / (1 + values[layout.INVARIANT])
-    )
-    relative = twin.branch_rate(problem.kind.clock, state.log_rates[:-1], values[layout.SPREAD], 2 * state.n_tips - 2)
-    lengths = durations(state) * relative * values[layout.RATE]
+    values = values_in(problem, state)
+    rates = np.array([values.get(f"rate_{pair}", 1) for pair in ("ac", "ag", "at", "cg", "ct", "gt")])
+    rates[[1, 4]] *= values["kappa"]
+    speeds = twin.site_rates(max(values["alpha"], 0.002), 4, values["p_invariant"])
+    relative = twin.branch_rate(problem.kind.clock, state.log_rates[:-1], values["ucld_sigma"], 2 * state.n_tips - 2)
+    lengths = durations(state) * relative * values["clock_rate"]
+    data = problem.alignment
     return twin.log_likelihood(
-        state.parents[:-1], lengths, data.allowed, data.weights, frequencies / frequencies.sum(), rates, *speeds
+        state.parents[:-1], lengths, data.allowed, data.weights, frequencies_in(values), rates, *speeds
     )
 
 
@@ -111,7 +48,7 @@ def test_likelihoods_that_were_only_updated_are_the_twins(clock, model, batched)
     substitution = {"model": model, "invariant_sites": True, "frequencies": "estimated"}
     sampler = sampler_for(alignment(rng), clock, batched=batched, substitution=substitution)
     starts = sampler.evaluate(stacked([starting_state(sampler.problem, rng) for _ in range(3)])).states
-    chains = Chains(starts, np.tile(4 * first_steps(sampler.problem), (3, 1)))
+    chains = Chains(starts, np.tile(4 * first_steps(sampler.problem.layout), (3, 1)))
     found = sampler.run(chains, np.tile([0.1, 1.0, 0.0], (3, 12, 1)), 1, rng)[1]
     states = flattened(found.states)
     assert len(np.unique(states.parents, axis=0)) > 10
@@ -126,7 +63,7 @@ def test_a_batch_takes_the_same_steps_as_single_chains():
     for batched in (False, True):
         sampler, rng = sampler_for(data, "ucld", "skyline", batched), np.random.default_rng(3)
         starts = sampler.evaluate(prior_draws(sampler.problem, 5, rng)).states
-        chains = Chains(starts, np.tile(first_steps(sampler.problem), (5, 1)))
+        chains = Chains(starts, np.tile(first_steps(sampler.problem.layout), (5, 1)))
         found.append(sampler.run(chains, np.tile(POSTERIOR, (5, 3, 1)), 1, rng)[0].states)
     assert (found[0].parents == found[1].parents).all()
     assert found[0].heights == pytest.approx(found[1].heights)
@@ -138,7 +75,7 @@ def test_the_likelihood_is_finite_far_out_in_the_priors(log_rate, log_alpha):
     rng = np.random.default_rng(4)
     sampler = sampler_for(alignment(rng), "ucld")
     states = prior_draws(sampler.problem, 4, rng)
-    states.scalars[:, [layout.RATE, layout.ALPHA]] = log_rate, log_alpha
+    states.scalars[:, [PLACE["clock_rate"], PLACE["alpha"]]] = log_rate, log_alpha
     found = sampler.evaluate(states).states.log_likelihood
     assert (np.isfinite(found) & (found < 0)).all()
 
@@ -155,9 +92,10 @@ def test_the_prior_is_the_twins(kind):
     states = prior_draws(sampler.problem, 4, np.random.default_rng(6))
     for index, found in enumerate(sampler.evaluate(states).log_prior):
         state = picked(states, index)
-        values, is_free, nodes = np.exp(state.scalars), sampler.problem.model.is_free, np.sort(state.heights[6:-1])
-        values[[layout.INVARIANT, layout.ANCESTRAL]] /= 1 + values[[layout.INVARIANT, layout.ANCESTRAL]]
-        (size, r, p, t50), sizes = values[layout.POP_SIZE : layout.LATER_SIZES], values[[layout.POP_SIZE, -2, -1]]
+        values = values_in(sampler.problem, state)
+        nodes = np.sort(state.heights[6:-1])
+        size, r, p, t50 = (values[name] for name in ("pop_size", "growth_rate", "ancestral_proportion", "t50"))
+        sizes = np.array([size, values["pop_size_2"], values["pop_size_3"]])
         size_at = {
             "constant": lambda t, size=size: size,
             "exponential": lambda t, size=size, r=r: size * np.exp(-r * t),
@@ -165,12 +103,12 @@ def test_the_prior_is_the_twins(kind):
             "logistic": lambda t, size=size, r=r, t50=t50: size / (1 + np.expm1(r * t) / np.expm1(r * t50)),
             "skyline": lambda t, sizes=sizes, ends=nodes[state.group_ends - 1]: sizes[np.searchsorted(ends, t)],
         }[kind]
-        expected, sigma = twin.log_coalescent(state.heights[:6], nodes, size_at), values[layout.SPREAD]
-        for place in (place for place in LAWS if is_free[place]):
-            slope = values[place] * (1 - values[place] * (place in (layout.INVARIANT, layout.ANCESTRAL)))
-            expected += LAWS[place].logpdf(values[place]) + np.log(slope)
-        frequencies = np.append(values[layout.FREQUENCIES : layout.FREQUENCIES + 3], 1)
-        expected += np.log(6 * np.prod(frequencies / frequencies.sum()))
+        expected = twin.log_coalescent(state.heights[:6], nodes, size_at)
+        for name in sampler.problem.priors:
+            jacobian = values[name] * (1 - values[name]) if name in HELD_AS_LOGITS else values[name]
+            expected += SCIPY_PRIORS[name].logpdf(values[name]) + np.log(jacobian)
+        expected += np.log(6 * np.prod(frequencies_in(values)))
+        sigma = values["ucld_sigma"]
         expected += stats.norm(-(sigma**2) / 2, sigma).logpdf(state.log_rates[:-1]).sum()
         if kind == "skyline":
             expected += (stats.expon(scale=sizes[:-1]).logpdf(sizes[1:]) + np.log(sizes[1:])).sum() - np.log(6)

@@ -16,13 +16,13 @@ SIZES = {
     "logistic": lambda t: 3 / (1 + np.expm1(0.4 * t) / np.expm1(0.8)),
     "skyline": lambda t: 6.0,
 }
-OWN = Demography(3.0, 0.4, 0.2, 2.0, np.array([6.0]))
+DEMOGRAPHY = Demography(3.0, 0.4, 0.2, 2.0, np.array([6.0]))
 
 
 @pytest.mark.parametrize("kind", SIZES)
 def test_two_dated_tips_meet_as_the_intensity_says(kind):
     rng = np.random.default_rng(1)
-    heights = [simulate_genealogy(np.array([0, 1.5]), kind, OWN, rng).heights[-1] for _ in range(300)]
+    heights = [simulate_genealogy(np.array([0, 1.5]), kind, DEMOGRAPHY, rng).heights[-1] for _ in range(300)]
     intensities = [integrate.quad(lambda t: 1 / SIZES[kind](t), 1.5, height)[0] for height in heights]
     assert stats.kstest(intensities, "expon").pvalue > 0.001
 
@@ -30,14 +30,15 @@ def test_two_dated_tips_meet_as_the_intensity_says(kind):
 def test_kingmans_heights_and_shapes():
     rng = np.random.default_rng(2)
     trees = [
-        simulate_genealogy(np.zeros(4), "skyline", OWN._replace(sizes=np.array([6.0, 3, 1])), rng) for _ in range(2000)
+        simulate_genealogy(np.zeros(4), "skyline", DEMOGRAPHY._replace(sizes=np.array([6.0, 3, 1])), rng)
+        for _ in range(2000)
     ]
     gaps = np.diff([tree.heights[3:] for tree in trees])
     assert gaps.mean(0) == pytest.approx([1, 1, 1], abs=0.08)
     assert np.mean([(tree.parents[:4] < 6).all() for tree in trees]) == pytest.approx(1 / 3, abs=0.04)
 
 
-def test_relaxed_rates_have_their_laws():
+def test_relaxed_rates_have_their_distributions():
     rng, values = np.random.default_rng(3), {"clock_rate": 2.0, "ucld_sigma": 0.5}
     assert stats.kstest(simulate_rates("uced", values, 3000, rng), stats.expon(scale=2).cdf).pvalue > 0.001
     assert (
