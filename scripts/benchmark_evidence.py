@@ -57,7 +57,8 @@ def lay_out(case, folder):
     parameters = truth | ({"ucld_sigma": 0.4} if case.clock == "ucld" else {})
     design |= {"clock": case.clock, "substitution": SETTINGS["substitution"], "parameters": parameters}
     made = simulate_dated(DatedSimulation.checked(design), np.random.default_rng(case.seed))
-    names, (parents, heights) = [f"t{tip}" for tip in range(case.tips)], made.genealogy
+    names = [f"t{tip}" for tip in range(case.tips)]
+    parents, heights = made.genealogy
     sequences = {name: "".join("ACGT"[base] for base in row) for name, row in zip(names, made.bases, strict=True)}
     dates = dict(zip(names, made.dates.tolist(), strict=True))
     folder.mkdir(parents=True, exist_ok=True)
@@ -68,7 +69,7 @@ def lay_out(case, folder):
 
 
 def run_beast(folder, text, seed):
-    """Its CPU seconds."""
+    """Run BEAST unless it has already been run there, and return its CPU seconds."""
     if not (folder / "cpu").exists():
         (folder / "cpu").write_text(str(beast.run(folder, text, seed).cpu))
     return float((folder / "cpu").read_text())
@@ -88,16 +89,19 @@ def compare(name, folder, posterior_cpu, ladder_cpu, runs):
     log = {key: column[None, len(column) // 10 :] for key, column in columns.items() if key != "state"}
     theirs = stepping_stone(*beast.read_ladder(folder / "ladder/ladder.log"))
     ours = np.array([list(found["log_marginal_likelihood"].values()) for _, found in runs])
-    cpu, peak = np.mean([usage.cpu for usage, _ in runs[1:] or runs]), max(usage.mebibytes for usage, _ in runs)
+    cpu = np.mean([usage.cpu for usage, _ in runs[1:] or runs])
+    peak = max(usage.mebibytes for usage, _ in runs)
     print(f"\n{name}: jaxbeb's first run {runs[0][0].cpu:.0f} CPU s, cached {cpu:.0f}; {peak:.0f} MiB")
     print(f"  log Z: BEAST {theirs.value:.2f} +- {theirs.se:.2f} in {ladder_cpu:.0f} CPU s; jaxbeb", end=" ")
     print(*(f"{value:.2f} +- {se:.2f}" for value, se in ours), sep=", ")
     variance = max(np.mean(ours[:, 1] ** 2), np.var(ours[:, 0], ddof=1) if len(runs) > 1 else 0)
-    peer, own = theirs.variance * ladder_cpu, variance * cpu
-    print(f"  variance x CPU s: BEAST {peer:.0f}, jaxbeb {own:.2f}, ratio {peer / own:.0f}")
-    peer = min(mixing(column)[0] for column in log.values()) / posterior_cpu
-    own = np.mean([min(found["posterior"][key]["ess"] for key in log) for _, found in runs]) / cpu
-    print(f"  slowest ESS per CPU s, all our work counted: BEAST {peer:.2f}, jaxbeb {own:.2f}, ratio {own / peer:.1f}")
+    their_score, our_score = theirs.variance * ladder_cpu, variance * cpu
+    print(f"  variance x CPU s: BEAST {their_score:.0f}, jaxbeb {our_score:.2f}, ratio {their_score / our_score:.0f}")
+    their_score = min(mixing(column)[0] for column in log.values()) / posterior_cpu
+    our_score = np.mean([min(found["posterior"][key]["ess"] for key in log) for _, found in runs]) / cpu
+    print(
+        f"  slowest ESS per CPU s, all our work counted: BEAST {their_score:.2f}, jaxbeb {our_score:.2f}, ratio {our_score / their_score:.1f}"
+    )
     for key, column in log.items():
         mine = runs[0][1]["posterior"][key]
         gap = (mine["mean"] - column.mean()) / np.sqrt(variance_of_mean(column) + mine["sd"] ** 2 / mine["ess"])
@@ -111,7 +115,8 @@ def main():
     parser.add_argument("--seeds", type=int, default=3, help="of jaxbeb; 0 runs only BEAST")
     options = parser.parse_args()
     for name in options.cases:
-        case, folder = CASES[name], options.work.absolute() / name
+        case = CASES[name]
+        folder = options.work.absolute() / name
         model = lay_out(case, folder)
         posterior_cpu = run_beast(folder / "posterior", beast.xml(*model, case.iterations), case.seed)
         ladder_cpu = run_beast(folder / "ladder", beast.xml(*model, case.per_power, case.per_power), case.seed)
