@@ -95,13 +95,12 @@ def compare(name, folder, posterior_cpu, ladder_cpu, runs):
     print(f"  log Z: BEAST {theirs.value:.2f} +- {theirs.se:.2f} in {ladder_cpu:.0f} CPU s; jaxbeb", end=" ")
     print(*(f"{value:.2f} +- {se:.2f}" for value, se in ours), sep=", ")
     variance = max(np.mean(ours[:, 1] ** 2), np.var(ours[:, 0], ddof=1) if len(runs) > 1 else 0)
-    their_score, our_score = theirs.variance * ladder_cpu, variance * cpu
-    print(f"  variance x CPU s: BEAST {their_score:.0f}, jaxbeb {our_score:.2f}, ratio {their_score / our_score:.0f}")
-    their_score = min(mixing(column)[0] for column in log.values()) / posterior_cpu
-    our_score = np.mean([min(found["posterior"][key]["ess"] for key in log) for _, found in runs]) / cpu
-    print(
-        f"  slowest ESS per CPU s, all our work counted: BEAST {their_score:.2f}, jaxbeb {our_score:.2f}, ratio {our_score / their_score:.1f}"
-    )
+    peer_score, our_score = theirs.variance * ladder_cpu, variance * cpu
+    print(f"  variance x CPU s: BEAST {peer_score:.0f}, jaxbeb {our_score:.2f}, ratio {peer_score / our_score:.0f}")
+    peer_speed = min(mixing(column)[0] for column in log.values()) / posterior_cpu
+    our_speed = np.mean([min(found["posterior"][key]["ess"] for key in log) for _, found in runs]) / cpu
+    print("  slowest ESS per CPU s, all our work counted:", end=" ")
+    print(f"BEAST {peer_speed:.2f}, jaxbeb {our_speed:.2f}, ratio {our_speed / peer_speed:.1f}")
     for key, column in log.items():
         mine = runs[0][1]["posterior"][key]
         gap = (mine["mean"] - column.mean()) / np.sqrt(variance_of_mean(column) + mine["sd"] ** 2 / mine["ess"])

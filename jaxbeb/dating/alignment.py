@@ -6,18 +6,19 @@ import numpy as np
 
 from jaxbeb.core.arrays import Floats, Integers
 
-ANY_BASE = 15
+ANY_BASE = 0b1111
 
 
 @dataclass(frozen=True, eq=False)
 class DatedAlignment:
     names: tuple[str, ...]
     patterns: Integers  # [sequences, patterns]: bits 0 to 3 allow A, C, G and T
-    weights: Floats  # how many sites have each
-    dates: Floats | None  # later is larger
+    weights: Floats  # [patterns]: how many sites have each
+    dates: Floats | None  # [sequences]; later is larger
 
     @property
     def heights(self) -> Floats:
+        """[sequences]: the time from each sample to the latest."""
         return np.zeros(len(self.names)) if self.dates is None else self.dates.max() - self.dates
 
     @property
@@ -26,13 +27,17 @@ class DatedAlignment:
         return (self.patterns[:, None] >> np.arange(4, dtype=np.uint8)[:, None]) & 1
 
     def base_counts(self) -> Floats:
+        """How often A, C, G and T are seen without ambiguity."""
         return np.array([(self.patterns == 1 << base).sum(0) @ self.weights for base in range(4)])
 
 
 def compressed(
     names: tuple[str, ...], masks: Integers, dates: Floats | None, constant_sites: tuple[int, ...] | None = None
 ) -> DatedAlignment:
-    """From [sequences, sites] masks, and counts of further sites at which all have A, C, G or T."""
+    """The alignment of [sequences, sites] masks, as its distinct patterns.
+
+    `constant_sites` counts further sites at which all have A, C, G or T.
+    """
     columns = np.ascontiguousarray(np.vstack([masks.T, np.tile([[1], [2], [4], [8]], len(names))]), np.uint8)
     distinct, index = np.unique(columns.view(f"V{len(names)}").ravel(), return_inverse=True)
     weights = np.bincount(index, np.append(np.ones(masks.shape[1]), constant_sites or (0, 0, 0, 0)))

@@ -38,6 +38,7 @@ _TRACED = ("log_likelihood", "root_height", "clock_rate")
 _TRACE_POINTS = 256
 _CURVE_POINTS = 60
 _CLADE_DISAGREEMENT = 0.5
+_GREATEST_LOG_SIZE = 700  # whose exponential is still finite
 
 
 def _measured(found: estimators.MonteCarloEstimate) -> Measured:
@@ -45,11 +46,13 @@ def _measured(found: estimators.MonteCarloEstimate) -> Measured:
 
 
 def estimates_of(found: Finding, wanted: Sequence[str]) -> dict[str, Estimated]:
-    runs, log_likelihoods = each_run(found.progress.runs), found.sampled().states.log_likelihood
-    estimates = {name: [own(log_likelihoods[run]) for run in runs] for name, own in _FROM_POSTERIOR.items()}
+    """The wanted estimators of one model, and gss always: from all the runs, and from each."""
+    runs = each_run(found.progress.runs)
+    log_likelihoods = found.sampled().states.log_likelihood
+    estimates = {name: [method(log_likelihoods[run]) for run in runs] for name, method in _FROM_POSTERIOR.items()}
     if set(wanted) & set(_FROM_LADDER):
         powers, rungs = ladder.rung_samples(found.progress)
-        estimates |= {name: [own(powers, rungs[:, run]) for run in runs] for name, own in _FROM_LADDER.items()}
+        estimates |= {name: [method(powers, rungs[:, run]) for run in runs] for name, method in _FROM_LADDER.items()}
     estimates["gss"] = found.log_marginal_likelihood
     measured = {name: list(map(_measured, estimates[name])) for name in ESTIMATORS if name in (*wanted, "gss")}
     return {name: Estimated(pooled.estimate, pooled.se, tuple(each)) for name, (pooled, *each) in measured.items()}
@@ -57,20 +60,23 @@ def estimates_of(found: Finding, wanted: Sequence[str]) -> dict[str, Estimated]:
 
 def _summary(series: Floats) -> Summary:
     size, r_hat = mixing(series) if varies(series) else (None, None)
-    (lower, upper), sd = map(float, highest_density(series.ravel())), float(series.std(ddof=1)) * varies(series)
+    lower, upper = map(float, highest_density(series.ravel()))
+    sd = float(series.std(ddof=1)) if varies(series) else 0.0
     return Summary(float(series.mean()), sd, float(np.median(series)), lower, upper, size, r_hat)
 
 
 def _population(problem: Problem, states: State) -> PopulationCurve:
     heights = np.linspace(0, np.median(states.heights[:, :-1].max(1)), _CURVE_POINTS)
     with np.errstate(all="ignore"):
-        sizes = np.exp(np.clip(curve(np, problem.kind.coalescent, demography_in(states), heights)[0], -700, 700)).T
+        log_sizes, _ = curve(np, problem.kind.coalescent, demography_in(states), heights)
+        sizes = np.exp(np.clip(log_sizes, -_GREATEST_LOG_SIZE, _GREATEST_LOG_SIZE)).T
     return PopulationCurve(heights, np.median(sizes, 1), *highest_density(sizes))
 
 
 def _ancestor_heights(states: State, best: int) -> Floats:
     """[2n - 1, trees]: in each tree, the height of the common ancestor of each of one tree's clades."""
-    trees, n_tips = np.arange(len(states.heights)), states.n_tips
+    trees = np.arange(len(states.heights))
+    n_tips = states.n_tips
     ancestors = np.tile(np.arange(2 * n_tips - 1)[:, None], len(trees))
     for node in n_tips + np.argsort(states.heights[best, n_tips:-1]):
         first, second = ancestors[states.children[best, node]]
@@ -87,35 +93,46 @@ def summary_tree(problem: Problem, samples: State) -> tuple[SummaryTree, float]:
 
     Heights are those of common ancestors (Heled and Bouckaert 2013), so that no branch is negative.
     """
-    states, runs = flattened(samples), len(samples.heights)
+    states = flattened(samples)
     keys = sampled_clades(states).keys
-    index, counts = np.unique(keys, return_inverse=True, return_counts=True)[1:]
-    index = index.reshape(keys.shape)
-    by_run = np.array([np.bincount(own, minlength=len(counts)) for own in index.reshape(runs, -1)]) * runs / len(keys)
-    best = int(np.log(counts[index]).sum(1).argmax())
-    heights, rates = _ancestor_heights(states, best), np.bincount(index.ravel(), branch_rates(problem, states).ravel())
-    parents = np.where(states.parents[best, :-1] == states.above_root, -1, states.parents[best, :-1])
+    _, clades, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    clades = clades.reshape(keys.shape)  # [trees, 2n - 1]: each node's clade, by number
+    best = int(np.log(counts[clades]).sum(1).argmax())
+    heights = _ancestor_heights(states, best)
     lower, upper = highest_density(heights)
-    support, rates = counts[index[best]] / len(keys), (rates / counts)[index[best]]
-    return SummaryTree(parents, np.median(heights, 1), lower, upper, support, rates), float(
-        np.ptp(by_run, axis=0).max()
+    mean_rates = np.bincount(clades.ravel(), branch_rates(problem, states).ravel()) / counts
+    tree = SummaryTree(
+        parents=np.where(states.parents[best, :-1] == states.above_root, -1, states.parents[best, :-1]),
+        heights=np.median(heights, 1),
+        hpd_lower=lower,
+        hpd_upper=upper,
+        support=counts[clades[best]] / len(keys),
+        rates=mean_rates[clades[best]],
     )
+    runs = len(samples.heights)
+    by_run = np.array([np.bincount(run, minlength=len(counts)) for run in clades.reshape(runs, -1)]) * runs / len(keys)
+    return tree, float(np.ptp(by_run, axis=0).max())
 
 
 def model_evidence(
     name: str, findings: Mapping[str, Finding], wanted: Sequence[str], files: Sequence[str]
 ) -> ModelEvidence:
+    """The record of one model. Its probability is among all the `findings`."""
     found = findings[name]
     problem, samples = found.sampled()
-    series, (tree, disagreement) = columns(problem, samples), summary_tree(problem, samples)
+    series = columns(problem, samples)
+    stride = math.ceil(samples.log_likelihood.shape[1] / _TRACE_POINTS)
     values = np.array([one.log_marginal_likelihood[0].value for one in findings.values()])
     with np.errstate(invalid="ignore"):
         probability = math.exp(found.log_marginal_likelihood[0].value - np.logaddexp.reduce(values))
-    path, stride = None, -(-samples.log_likelihood.shape[1] // _TRACE_POINTS)
+    path = None
     if set(wanted) & set(_FROM_LADDER):
         powers, rungs = ladder.rung_samples(found.progress)
         path = PathCurve(powers, rungs.mean(2).T, estimators.quadrature_bias(powers, rungs))
-    apart = [f"the runs differ by {disagreement:.2f} on a clade's probability"] * (disagreement > _CLADE_DISAGREEMENT)
+    tree, disagreement = summary_tree(problem, samples)
+    unmet = list(found.unmet)
+    if disagreement > _CLADE_DISAGREEMENT:
+        unmet.append(f"the runs differ by {disagreement:.2f} on a clade's probability")
     return ModelEvidence(
         clock=problem.kind.clock,
         coalescent=problem.kind.coalescent,
@@ -125,9 +142,9 @@ def model_evidence(
         probability=None if math.isnan(probability) else probability,
         shares_trees_with=None if found.anchor == name else found.anchor,
         estimators=estimates_of(found, wanted),
-        posterior={key: _summary(own) for key, own in series.items()},
+        posterior={key: _summary(column) for key, column in series.items()},
         sweeps=dict(found.progress.sweeps),
-        unmet=(*found.unmet, *apart),
+        unmet=tuple(unmet),
         traces={key: series[key][:, ::stride] for key in _TRACED},
         population=_population(problem, flattened(samples)),
         tree=tree,
@@ -137,7 +154,7 @@ def model_evidence(
 
 
 def bayes_factors(findings: Mapping[str, Finding]) -> Iterator[BayesFactor]:
-    """Two models with one anchor share its error, which cancels."""
+    """Every pair of models, the better first. Two with one anchor share its error, which cancels."""
     totals = {name: one.log_marginal_likelihood[0] for name, one in findings.items()}
     for better, worse in combinations(sorted(totals, key=lambda name: -totals[name].value), 2):
         is_shared = findings[better].anchor == findings[worse].anchor

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from jaxbeb.core.arrays import Floats, Integers
-from jaxbeb.dating.mcmc.migration import with_names
+from jaxbeb.dating.mcmc.migration import moved_in, with_names
 from jaxbeb.dating.mcmc.sampler import Chains
 from jaxbeb.dating.mcmc.schedule import first_steps, move_names
 from jaxbeb.dating.mcmc.state import State
@@ -81,9 +81,10 @@ class SamplingProgress:
         if "scalar_names" not in arrays:
             arrays = with_names(arrays)
         layout = layout_for(arrays["chains.group_ends"].shape[-1])
-        # An unknown move can be left out, but an unknown parameter may be part of the model.
-        if unknown := set(arrays["scalar_names"].tolist()) - set(layout.names):
-            raise ValueError(f"it has the unknown parameter {min(unknown)}")
+        # A later release's parameter or move is left out, unless that parameter was part of the model.
+        for name, has_moved in zip(arrays["scalar_names"], moved_in(arrays["samples.scalars_by_name"]), strict=True):
+            if has_moved and name not in layout.names:
+                raise ValueError(f"it has the unknown parameter {name}")
         n_batches = sum(key.endswith(".stones") for key in arrays)
         return cls(
             chains=_read_chains(arrays, "chains", layout),

@@ -22,17 +22,22 @@ def tip_keys(n_tips: int) -> Integers:
 
 
 def sampled_clades(states: State) -> SampledClades:
-    count, n_tips = len(states.heights), states.n_tips
-    keys, sizes = np.tile(tip_keys(n_tips)[:-1], (count, 1)), np.ones((count, 2 * n_tips - 1), int)
-    oldest, trees = states.heights[:, :-1].copy(), np.arange(count)
+    """The clade below each node of [trees] states."""
+    count = len(states.heights)
+    n_tips = states.n_tips
+    trees = np.arange(count)
+    keys = np.tile(tip_keys(n_tips)[:-1], (count, 1))
+    sizes = np.ones((count, 2 * n_tips - 1), int)
+    oldest = states.heights[:, :-1].copy()
     for nodes in n_tips + np.argsort(states.heights[:, n_tips:-1], 1).T:
         first, second = ((trees, child) for child in states.children[trees, nodes].T)
-        keys[trees, nodes], sizes[trees, nodes] = keys[first] + keys[second], sizes[first] + sizes[second]
+        keys[trees, nodes] = keys[first] + keys[second]
+        sizes[trees, nodes] = sizes[first] + sizes[second]
         oldest[trees, nodes] = np.maximum(oldest[first], oldest[second])
     return SampledClades(keys, sizes, oldest)
 
 
 def rows_of(sorted_keys: Integers, keys: Any) -> Integers:
-    """The last row for a key that is not there."""
+    """Each key's row, or the last row for one that is not there."""
     rows = np.minimum(np.searchsorted(sorted_keys, keys), len(sorted_keys) - 1)
     return np.where(sorted_keys[rows] == keys, rows, len(sorted_keys) - 1)

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from jaxbeb.core.arrays import Flags, Floats
+
 _GTR_RATES = ("rate_ac", "rate_ag", "rate_at", "rate_cg", "rate_gt")
 _OF_LIKELIHOOD = (
     "clock_rate",
@@ -24,6 +26,11 @@ _OF_COALESCENT = ("pop_size", "growth_rate", "ancestral_proportion", "t50")
 _TREE_MOVES = ("leap", "slide", "regraft", "branch rate")
 
 
+def moved_in(scalars: Floats) -> Flags:
+    """[scalars]: which of [runs, samples, scalars] changed within any run."""
+    return np.ptp(scalars, axis=1).any(0)
+
+
 def with_names(arrays: Mapping[str, Any]) -> dict[str, Any]:
     """The same checkpoint in today's format."""
     n_groups = arrays["chains.group_ends"].shape[-1]
@@ -31,7 +38,7 @@ def with_names(arrays: Mapping[str, Any]) -> dict[str, Any]:
     scalar_names = [*_OF_LIKELIHOOD, *_OF_COALESCENT, *later_sizes]
 
     # The moves depended on which scalars were free. That was not stored, but the samples show it.
-    has_moved = np.ptp(arrays["samples.scalars"], axis=1).any(0)
+    has_moved = moved_in(arrays["samples.scalars"])
     free = {name for name, is_free in zip(scalar_names, has_moved, strict=True) if is_free}
     move_names = _move_names(free, later_sizes)
     if len(move_names) != arrays["chains.steps"].shape[-1]:

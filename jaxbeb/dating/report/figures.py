@@ -1,5 +1,6 @@
 """The figures of analyses of dated trees."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,8 +17,11 @@ from jaxbeb.output.text import short
 from jaxbeb.output.tree_drawing import tree_rows
 
 _COLOURS = (*LABEL_COLOURS[2:0:-1], *LABEL_COLOURS[3:], GREY)
-_MOST_DRAWN = 12  # models with figures of their own
+_MOST_DRAWN = 12  # models with figures of their values
 _TRACE_TITLES = {"log_likelihood": "log-likelihood", "root_height": "Root height", "clock_rate": "Clock rate"}
+_PANELS_ACROSS = 3
+_WELL_SUPPORTED = 0.5  # a clade's probability
+_DECADES_BELOW = 2  # that a plot of population sizes reaches under the least median
 
 
 def _colour(index: int) -> str:
@@ -25,7 +29,8 @@ def _colour(index: int) -> str:
 
 
 def _span(*values: Any) -> tuple[float, float]:
-    known = np.concatenate([np.ravel(own) for own in values]).astype(float)
+    """The limits of an axis that shows all the finite values, with a margin."""
+    known = np.concatenate([np.ravel(array) for array in values]).astype(float)
     low, high = (float(end(known[np.isfinite(known)])) for end in (np.min, np.max))
     margin = 0.05 * (high - low) or 0.05 * abs(high) or 1.0
     return low - margin, high + margin
@@ -35,30 +40,33 @@ def _runs_legend(figure: Figure, runs: int) -> None:
     legend(figure, 70, 14, [(_colour(run), f"Run {run + 1}") for run in range(min(runs, len(_COLOURS)))])
 
 
-def _side_by_side(results: EvidenceResults) -> Figure:
+def _estimator_panels(results: EvidenceResults) -> Figure:
     names = results.ranked()
-    best, height = results.evidence[names[0]].estimators, 22 * len(names) + 6
+    best = results.evidence[names[0]].estimators
+    height = 22 * len(names) + 6
     title = f"Each estimator's difference from {names[0]}, for each run. Right is better; whiskers are two SEs"
-    figure = Figure(title, WIDTH, 20 + (height + 56) * -(-len(best) // 3))
+    figure = Figure(title, WIDTH, 20 + (height + 56) * math.ceil(len(best) / _PANELS_ACROSS))
     for index, key in enumerate(best):
         found = np.array(
             [[(run.estimate, run.se) for run in results.evidence[name].estimators[key].runs] for name in names], float
         )
-        gaps, errors = (
-            (found[..., 0] - (best[key].estimate or 0.0)) * (-1 if key == "aicm" else 1),
-            2 * np.nan_to_num(found[..., 1]),
-        )
-        box = 190 + 232 * (index % 3), 44 + (height + 56) * (index // 3), 210, height
+        gaps = found[..., 0] - (best[key].estimate or 0.0)  # [models, runs]
+        if key == "aicm":  # lower is better
+            gaps = -gaps
+        errors = 2 * np.nan_to_num(found[..., 1])
+        down, across = divmod(index, _PANELS_ACROSS)
+        box = 190 + 232 * across, 44 + (height + 56) * down, 210, height
         panel = Panel(figure, box, _span(gaps - errors, gaps + errors, 0), (-len(names) + 0.4, 0.6))
         figure.text(box[0], box[1] - 6, ESTIMATOR_NAMES[key], size=12)
         figure.lines([panel.at(0, [-len(names), 1])], GREY, 0.8, dashed=True)
         for run, offset in enumerate(np.linspace(0.3, -0.3, gaps.shape[1] + 2)[1:-1] * 2):
             known = np.isfinite(gaps[:, run])
-            x, y, error = gaps[known, run], (offset - np.arange(len(names)))[known], errors[known, run]
+            x, error = gaps[known, run], errors[known, run]
+            y = (offset - np.arange(len(names)))[known]
             figure.lines(np.stack([panel.at(x - error, y), panel.at(x + error, y)], -2), _colour(run), 1.2)
             panel.points(x, y, _colour(run))
         panel.axes(x_ticks=4, with_y=False)
-        for row, name in enumerate(names if index % 3 == 0 else ()):
+        for row, name in enumerate(names if across == 0 else ()):
             figure.text(182, panel.at(0, -row)[1] + 3.5, short(name, 32), "end", 10)
     _runs_legend(figure, gaps.shape[1])
     return figure
@@ -71,8 +79,8 @@ def _path(name: str, model: ModelEvidence) -> Figure:
     panels = (powers, "Power"), (powers**0.3, "Quantile of the power")
     for index, (x, label) in enumerate(panels):
         panel = Panel(figure, (80 + 440 * index, 28, 340, 150), (0, 1), _span(means))
-        for run, own in enumerate(means):
-            figure.lines([panel.at(x, own)], _colour(run), 1.2)
+        for run, values in enumerate(means):
+            figure.lines([panel.at(x, values)], _colour(run), 1.2)
         panel.axes(label)
     figure.text(14, 103, "Mean log-likelihood", "middle", upright=False)
     _runs_legend(figure, len(means))
@@ -83,8 +91,8 @@ def _traces(name: str, model: ModelEvidence) -> Figure:
     figure = Figure(f"Traces under {name}, after burn-in and thinned", WIDTH, 170)
     for index, (key, runs) in enumerate(model.traces.items()):
         panel = Panel(figure, (70 + 290 * index, 40, 215, 100), (0, 100), _span(runs))
-        for run, own in enumerate(runs):
-            figure.lines([panel.at(np.linspace(0, 100, len(own)), own)], _colour(run), 0.6)
+        for run, values in enumerate(runs):
+            figure.lines([panel.at(np.linspace(0, 100, len(values)), values)], _colour(run), 0.6)
         panel.axes("% of the run")
         figure.text(70 + 290 * index, 34, _TRACE_TITLES.get(key, key))
     _runs_legend(figure, len(runs))
@@ -92,9 +100,11 @@ def _traces(name: str, model: ModelEvidence) -> Figure:
 
 
 def _population(name: str, model: ModelEvidence, latest: float | None) -> Figure:
-    own, figure = model.population, Figure(f"Population size under {name}: median and 95% HPD", WIDTH, 190)
-    x, (median, lower, upper) = (latest or 0.0) - own.heights, np.log10([own.median, own.hpd_lower, own.hpd_upper])
-    low, high = _span(median, upper, np.maximum(lower, median.min() - 2))
+    curve = model.population
+    figure = Figure(f"Population size under {name}: median and 95% HPD", WIDTH, 190)
+    x = (latest or 0.0) - curve.heights
+    median, lower, upper = np.log10([curve.median, curve.hpd_lower, curve.hpd_upper])
+    low, high = _span(median, upper, np.maximum(lower, median.min() - _DECADES_BELOW))
     panel = Panel(figure, (70, 12, WIDTH - 100, 136), (x[-1], x[0]), (low, high))
     figure.areas([np.vstack([panel.at(x, upper), panel.at(x, lower)[::-1]])], PALE_BLUE)
     figure.lines([panel.at(x, median)], BLUE, 1.6)
@@ -103,22 +113,23 @@ def _population(name: str, model: ModelEvidence, latest: float | None) -> Figure
 
 
 def dated_tree(title: str, summary: SummaryTree, names: Sequence[str], latest: float | None) -> Figure:
+    """A tree against time, with each node's HPD interval. `latest` is the date of the youngest tip, if it has one."""
     # The names carry each node's number through the reordering.
     tree = Tree.from_parents(summary.parents, [str(node) for node in range(len(summary.parents))], summary.heights)
-    nodes, (y, row, named) = np.array(tree.names, int), tree_rows(tree)
+    nodes = np.array(tree.names, int)
+    y, row, named = tree_rows(tree)
     labels = {tip: short(names[nodes[tip]], 45) for tip in tree.tips} if named else {}
-    now, figure = latest or 0.0, Figure(title, WIDTH, y.max() + 56)
+    now = latest or 0.0
+    figure = Figure(title, WIDTH, y.max() + 56)
     box = 24, 20, WIDTH - 54 - 6.8 * max(map(len, labels.values()), default=0), y.max() - 8
     panel = Panel(figure, box, (now - max(summary.hpd_upper.max(), summary.heights.max()), now), (0, 1))
     x, lower, upper = (
-        panel.at(now - own[nodes], 0)[:, 0] for own in (summary.heights, summary.hpd_lower, summary.hpd_upper)
+        panel.at(now - values[nodes], 0)[:, 0] for values in (summary.heights, summary.hpd_lower, summary.hpd_upper)
     )
-    for colour, chosen in ((PALE, summary.support[nodes] < 0.5), (PALE_BLUE, summary.support[nodes] >= 0.5)):
-        figure.lines(
-            np.stack([np.stack([lower, y], 1), np.stack([upper, y], 1)], 1)[chosen & (lower != upper)],
-            colour,
-            min(row / 2, 6),
-        )
+    bars = np.stack([np.stack([lower, y], 1), np.stack([upper, y], 1)], 1)
+    is_supported = summary.support[nodes] >= _WELL_SUPPORTED
+    for colour, chosen in ((PALE, ~is_supported), (PALE_BLUE, is_supported)):
+        figure.lines(bars[chosen & (lower != upper)], colour, min(row / 2, 6))
     parents = tree.parents[1:]
     corners = (x[parents], y[parents]), (x[parents], y[1:]), (x[1:], y[1:])
     figure.lines(np.stack([np.stack(corner, 1) for corner in corners], 1), INK, 1.0 if named else 0.4)
@@ -130,7 +141,7 @@ def dated_tree(title: str, summary: SummaryTree, names: Sequence[str], latest: f
 
 def evidence_figures(results: EvidenceResults) -> NamedFigures:
     if any(one.log_marginal_likelihood.estimate is not None for one in results.evidence.values()):
-        yield "estimators", _side_by_side(results)
+        yield "estimators", _estimator_panels(results)
     for rank, name in enumerate(results.ranked()[:_MOST_DRAWN]):
         model = results.evidence[name]
         latest = float(results.dates.max()) if model.use_dates and results.dates is not None else None
@@ -150,7 +161,7 @@ def simulation_figures(results: DatedSimulationResults) -> NamedFigures:
 def study_figures(results: EvidenceStudyResults) -> NamedFigures:
     scenarios = list(dict.fromkeys(one.scenario for one in results.curves))
     used = list(dict.fromkeys(one.estimator for one in results.curves))
-    figure = Figure(f"ROC curves for detecting {results.models[1]}", WIDTH, 30 + 290 * -(-len(scenarios) // 2))
+    figure = Figure(f"ROC curves for detecting {results.models[1]}", WIDTH, 30 + 290 * math.ceil(len(scenarios) / 2))
     for index, scenario in enumerate(scenarios):
         box = 70 + 430 * (index % 2), 50 + 290 * (index // 2), 330, 220
         panel = Panel(figure, box, (-0.02, 1.02), (-0.02, 1.02))

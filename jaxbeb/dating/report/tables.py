@@ -36,10 +36,10 @@ def estimators(results: EvidenceResults) -> Table:
     return Table(
         ("model", "estimator", "run", "estimate", "se"),
         (
-            (name, key, run or "all", own.estimate, own.se)
+            (name, key, run or "all", measured.estimate, measured.se)
             for name, one in results.evidence.items()
             for key, pooled in one.estimators.items()
-            for run, own in enumerate((pooled, *pooled.runs))
+            for run, measured in enumerate((pooled, *pooled.runs))
         ),
     )
 
@@ -47,7 +47,7 @@ def estimators(results: EvidenceResults) -> Table:
 def parameters(results: EvidenceResults) -> Table:
     return Table(
         ("model", "parameter", *(field.name for field in fields(Summary))),
-        ((name, key, *astuple(own)) for name, one in results.evidence.items() for key, own in one.posterior.items()),
+        ((name, key, *astuple(row)) for name, one in results.evidence.items() for key, row in one.posterior.items()),
     )
 
 
@@ -85,10 +85,10 @@ def replicates(results: EvidenceStudyResults) -> Table:
     return Table(
         ("replicate", "scenario", "model", "estimator", "estimate", "se"),
         (
-            (one.number, one.scenario, model, key, own.estimate, own.se)
+            (one.number, one.scenario, model, key, measured.estimate, measured.se)
             for one in results.replicates
             for model, found in one.estimates.items()
-            for key, own in found.items()
+            for key, measured in found.items()
         ),
     )
 

@@ -9,7 +9,9 @@ from jaxbeb.output.overview import Overview, Section
 from jaxbeb.output.text import short
 
 ESTIMATOR_NAMES = {"hme": "HME", "shme": "sHME", "aicm": "AICM", "ps": "PS", "ss": "SS", "gss": "GSS"}
-_STRENGTHS = (5, "very strong"), (3, "strong"), (1, "positive")  # Kass and Raftery (1995)
+_LEAST_EVIDENCE = 1  # as a log Bayes factor
+_STRENGTHS = (5, "very strong"), (3, "strong"), (_LEAST_EVIDENCE, "positive")  # Kass and Raftery (1995)
+_LEAST_ERRORS = 2  # the SEs by which a log Bayes factor must exceed 0
 
 
 def _with_error(found: Measured) -> str:
@@ -19,7 +21,7 @@ def _with_error(found: Measured) -> str:
 
 
 def _interval(found: Summary, is_date: bool = False) -> str:
-    """With enough digits to tell the ends apart."""
+    """A median and its HPD interval; for a date, with enough digits to tell the ends apart."""
     if found.ess is None:
         return f"{found.median:g} (fixed)"
     width = found.hpd_upper - found.hpd_lower
@@ -29,17 +31,17 @@ def _interval(found: Summary, is_date: bool = False) -> str:
 
 def _verdict(results: EvidenceResults) -> str:
     best = results.ranked()[0]
-    caution = " Some targets were not met; see the notices." * any(one.unmet for one in results.evidence.values())
     if not results.bayes_factors:
         alone = _with_error(results.evidence[best].log_marginal_likelihood)
-        return f"The log marginal likelihood of {best} is {alone}.{caution}"
+        return f"The log marginal likelihood of {best} is {alone}."
     closest = results.bayes_factors[0]
-    size, error = closest.log_bayes_factor or 0.0, math.inf if closest.se is None else closest.se
+    size = closest.log_bayes_factor or 0.0
+    error = math.inf if closest.se is None else closest.se
     factor = f"a log Bayes factor of {_with_error(Measured(closest.log_bayes_factor, closest.se))}"
-    if size < 1 or size < 2 * error:
-        return f"The data do not separate the best two models, {best} and {closest.against}: {factor}.{caution}"
+    if size < _LEAST_EVIDENCE or size < _LEAST_ERRORS * error:
+        return f"The data do not separate the best two models, {best} and {closest.against}: {factor}."
     strength = next(word for least, word in _STRENGTHS if size >= least)
-    return f"{best} is best. Against the next, {closest.against}, it has {factor}: {strength} evidence.{caution}"
+    return f"{best} is best. Against the next, {closest.against}, it has {factor}: {strength} evidence."
 
 
 def evidence_overview(results: EvidenceResults) -> Overview:
@@ -61,8 +63,8 @@ def evidence_overview(results: EvidenceResults) -> Overview:
             if "tmrca" in one.posterior
             else f"age {_interval(one.posterior['root_height'])}",
             _interval(one.posterior["clock_rate"]),
-            f"{min(own.ess for own in one.posterior.values() if own.ess):.0f}",
-            f"{max(own.r_hat for own in one.posterior.values() if own.r_hat):.3f}",
+            f"{min(summary.ess for summary in one.posterior.values() if summary.ess):.0f}",
+            f"{max(summary.r_hat for summary in one.posterior.values() if summary.r_hat):.3f}",
         )
         for name, one in models.items()
     ]
@@ -77,10 +79,13 @@ def evidence_overview(results: EvidenceResults) -> Overview:
         for (parameter, prior), names in priors.items()
     ]
     dated = "" if results.dates is None else f", sampled from {results.dates.min():.7g} to {results.dates.max():.7g}"
+    verdict = _verdict(results)
+    if any(one.unmet for one in models.values()):
+        verdict += " Some targets were not met; see the notices."
     return Overview(
         "Model comparison",
         f"{len(results.sequences):,} sequences of {results.sites:,} sites{dated}, under {results.substitution}. "
-        + _verdict(results),
+        + verdict,
         [
             Section(
                 "Models, by generalised stepping-stone",
@@ -112,13 +117,13 @@ def _details(results: EvidenceResults) -> list[Section]:
         (
             name,
             key,
-            _interval(own, key == "tmrca" or key.startswith("log_")),
-            f"{own.ess or 0:.0f}",
-            f"{own.r_hat or 1:.3f}",
+            _interval(summary, key == "tmrca" or key.startswith("log_")),
+            f"{summary.ess or 0:.0f}",
+            f"{summary.r_hat or 1:.3f}",
         )
         for name in results.ranked()
-        for key, own in results.evidence[name].posterior.items()
-        if own.ess
+        for key, summary in results.evidence[name].posterior.items()
+        if summary.ess
     ]
     return [
         Section("Each independent run", [("Model", "Run", *(ESTIMATOR_NAMES[key] for key in used)), *by_run], 2),

@@ -11,10 +11,11 @@ from jaxbeb.dating.study.results import Classification, EvidenceReplicate, RocCu
 
 
 def _support(replicates: Sequence[EvidenceReplicate], scenario: str, estimator: str) -> Floats:
-    """For the first model over the second. A replicate without an estimate counts as undecided."""
-    own = [one.estimates.values() for one in replicates if one.scenario == scenario]
-    pairs = np.array([[model[estimator].estimate for model in models] for models in own], float)
-    return np.nan_to_num(pairs[:, 0] - pairs[:, 1]) * (-1 if estimator == "aicm" else 1)
+    """Each replicate's support for the first model over the second. One without an estimate counts as undecided."""
+    estimates = [one.estimates.values() for one in replicates if one.scenario == scenario]
+    pairs = np.array([[model[estimator].estimate for model in models] for models in estimates], float)
+    differences = np.nan_to_num(pairs[:, 0] - pairs[:, 1])
+    return -differences if estimator == "aicm" else differences
 
 
 def _estimators(replicates: Sequence[EvidenceReplicate]) -> list[str]:
@@ -22,13 +23,15 @@ def _estimators(replicates: Sequence[EvidenceReplicate]) -> list[str]:
 
 
 def classifications(replicates: Sequence[EvidenceReplicate], truths: Mapping[str, str]) -> Iterator[Classification]:
+    """How often each estimator picks the true model in each scenario. `truths` names that model."""
     from scipy.stats import binomtest
 
     first = next(iter(replicates[0].estimates))
     for scenario, truth in truths.items():
         for estimator in _estimators(replicates):
             support = _support(replicates, scenario, estimator)
-            count, correct = len(support), int((support > 0 if truth == first else support < 0).sum())
+            count = len(support)
+            correct = int((support > 0 if truth == first else support < 0).sum())
             low, high = map(float, binomtest(correct, count).proportion_ci())
             se = float(support.std(ddof=1)) / math.sqrt(count) if count > 1 else None
             yield Classification(
@@ -37,6 +40,7 @@ def classifications(replicates: Sequence[EvidenceReplicate], truths: Mapping[str
 
 
 def roc_curves(replicates: Sequence[EvidenceReplicate], truths: Mapping[str, str]) -> Iterator[RocCurve]:
+    """For each scenario in which the second model is true, against all those in which the first is."""
     first = next(iter(replicates[0].estimates))
     nulls = [scenario for scenario, truth in truths.items() if truth == first]
     for scenario in (name for name in truths if nulls and name not in nulls):

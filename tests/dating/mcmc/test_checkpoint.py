@@ -27,6 +27,8 @@ MODELS = {
 LAYOUT = layout_for(3)
 TREE = ["leap", "slide", "regraft", "branch rate", "stay", "rate against time"]
 GTR = ["rate_ac", "rate_ag", "rate_at", "rate_cg", "rate_gt"]
+LOGISTIC = ["pop_size", "growth_rate", "t50", "growth curve"]
+SKYLINE = ["pop_size", "pop_size_2", "pop_size_3", "population sizes", "group ends"]
 
 
 def arrays_of(path):
@@ -68,13 +70,11 @@ def test_the_step_sizes_of_release_0_4_0_get_their_names():
     [
         (
             [0, 3, 4, 5, 6, 7, 8, 9, 13, 14, 16],
-            ["time", "clock_rate", *GTR, "alpha", "p_invariant", "gtr rates", "site rates"]
-            + ["pop_size", "growth_rate", "t50", "growth curve"],  # noqa: RUF005
+            ["time", "clock_rate", *GTR, "alpha", "p_invariant", "gtr rates", "site rates", *LOGISTIC],
         ),
         (
             [2, 10, 11, 12, 13, 17, 18],
-            ["kappa", "a_to_t", "c_to_t", "g_to_t"]
-            + ["pop_size", "pop_size_2", "pop_size_3", "population sizes", "group ends"],  # noqa: RUF005
+            ["kappa", "a_to_t", "c_to_t", "g_to_t", *SKYLINE],
         ),
         ([9, 14], ["p_invariant", "growth_rate", "growth curve"]),
     ],
@@ -111,9 +111,13 @@ def test_a_checkpoint_is_read_by_name_and_may_lack_a_parameter_or_move():
     assert steps_of(found.chains) == steps_of(whole.chains) | {"p_invariant": untuned(2)["p_invariant"]}
 
 
-def test_a_checkpoint_with_an_unknown_parameter_is_refused():
+def test_an_unknown_parameter_is_refused_only_if_it_was_sampled():
     arrays = arrays_of(BY_NAME)
-    arrays["scalar_names"][0] = "from_the_future"
+    names = arrays["scalar_names"]
+    expected = SamplingProgress.from_arrays(arrays).samples.scalars
+    arrays["scalar_names"] = np.where(names == "t50", "from_the_future", names)  # which a skyline does not use
+    assert (SamplingProgress.from_arrays(arrays).samples.scalars == expected).all()
+    arrays["scalar_names"] = np.where(names == "alpha", "from_the_future", names)
     with pytest.raises(ValueError, match="unknown parameter from_the_future"):
         SamplingProgress.from_arrays(arrays)
 
