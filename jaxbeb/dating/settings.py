@@ -14,13 +14,13 @@ from jaxbeb.core.options import Option
 from jaxbeb.core.settings import Device, DeviceRequest, FilePath, Seed, Settings, default_device, did_you_mean
 from jaxbeb.dating.model.parameters import (
     DEMOGRAPHIC,
-    GTR_RATES,
     PARAMETERS,
     SPREADS,
     Clock,
     Coalescent,
     DatedModel,
     Estimator,
+    parameters_of,
 )
 from jaxbeb.dating.model.priors import Prior, default_priors, read_prior
 
@@ -132,20 +132,16 @@ class Substitution(Settings):
 
     @property
     def parameters(self) -> tuple[str, ...]:
-        names = ["kappa"] if self.model == "HKY" else list(GTR_RATES)
+        options: list[str] = [self.model]
         if self.gamma_categories > 1:
-            names.append("alpha")
+            options.append("+G")
         if self.invariant_sites:
-            names.append("p_invariant")
-        return tuple(names)
+            options.append("+I")
+        return parameters_of(*options)
 
     def __str__(self) -> str:
-        parts: list[str] = [self.model]
-        if self.gamma_categories > 1:
-            parts.append(f"G{self.gamma_categories}")
-        if self.invariant_sites:
-            parts.append("I")
-        return "+".join(parts)
+        gamma = f"+G{self.gamma_categories}" if self.gamma_categories > 1 else ""
+        return self.model + gamma + ("+I" if self.invariant_sites else "")
 
 
 SubstitutionOrText = Annotated[
@@ -249,7 +245,7 @@ class EvidenceSettings(Settings):
     def priors_of(self, model: ModelSettings, span: float) -> dict[str, Prior]:
         """Of every parameter that the model has, in the order in which they are reported."""
         spread = next((name for given in (model.priors, self.priors) for name in SPREADS if name in given), SPREADS[0])
-        of_clock = ("clock_rate", spread) if model.clock == "ucld" else ("clock_rate",)
+        of_clock = [spread if name in SPREADS else name for name in parameters_of(model.clock)]
         names = *of_clock, *self.substitution.parameters
         given = self.priors | model.priors
         defaults = default_priors(

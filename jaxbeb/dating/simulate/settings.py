@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from jaxbeb.core.limits import MAX_CODONS, MAX_DATED_TIPS
 from jaxbeb.core.options import Option
 from jaxbeb.core.settings import Request, Seed, Settings, did_you_mean
-from jaxbeb.dating.model.parameters import DEMOGRAPHIC, PROPORTIONS, Clock, Coalescent
+from jaxbeb.dating.model.parameters import DEMOGRAPHIC, PROPORTIONS, Clock, Coalescent, parameters_of
 from jaxbeb.dating.settings import Positive, Substitution, SubstitutionOrText
 
 Date = Annotated[float, Field(ge=-1e12, le=1e12)]
@@ -43,8 +43,7 @@ class DatedSimulation(Settings):
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        needed = ["clock_rate", "ucld_sigma"] if self.clock == "ucld" else ["clock_rate"]
-        needed += [*self.substitution.parameters, *DEMOGRAPHIC[self.coalescent]]
+        needed = [*parameters_of(self.clock), *self.substitution.parameters, *DEMOGRAPHIC[self.coalescent]]
         if self.root_date:
             needed.remove("pop_size")
         count, oldest = self.tips or len(self.tip_dates), min((*self.tip_dates, *(self.period or ())), default=0.0)
