@@ -7,7 +7,7 @@ from functools import partial
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
-from jaxbeb.runtime.threads import POOL_NAME, in_this_context
+from jaxbeb.runtime.threads import on_one_thread
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -38,7 +38,7 @@ def in_lockstep(
         events.put((index, None))
 
     for index in range(len(items)):
-        threading.Thread(target=in_this_context(run), args=(index,), name=f"{POOL_NAME}-lockstep", daemon=True).start()
+        threading.Thread(target=on_one_thread(run), args=(index,), daemon=True).start()
     waiting: dict[int, _Asked] = {}
     running = len(items)
     while True:

@@ -12,10 +12,10 @@ from jaxbeb.runtime.variables import asked_cores
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-POOL_NAME = "jaxbeb-worker"
 DRIVERS = 2  # functions that `map_overlapping` runs at a time
 
 _departures: ContextVar[tuple[threading.Event, ...]] = ContextVar("departures", default=())
+_keeps_to_thread: ContextVar[bool] = ContextVar("keeps_to_thread", default=False)
 
 
 @cache
@@ -33,17 +33,27 @@ def available_cores() -> int:
 
 @cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(available_cores(), thread_name_prefix=POOL_NAME)
+    return ThreadPoolExecutor(available_cores(), thread_name_prefix="jaxbeb-worker")
 
 
 def in_this_context(function: Callable[..., Result]) -> Callable[..., Result]:
-    """For another thread, which would not otherwise know the job's device."""
+    """Wrap a function for another thread, which would not otherwise know the job's device."""
     context = copy_context()
     return lambda *arguments: context.copy().run(function, *arguments)
 
 
+def on_one_thread(function: Callable[..., Result]) -> Callable[..., Result]:
+    """Like `in_this_context`, for one of many calls that run side by side. The maps within it run in place."""
+
+    def call(*arguments: object) -> Result:
+        _keeps_to_thread.set(True)
+        return function(*arguments)
+
+    return in_this_context(call)
+
+
 def _must_run_in_place() -> bool:
-    return available_cores() == 1 or threading.current_thread().name.startswith(POOL_NAME)
+    return available_cores() == 1 or _keeps_to_thread.get()
 
 
 def map_on_cores(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
@@ -57,7 +67,7 @@ def map_on_cores(function: Callable[[Item], Result], items: Iterable[Item]) -> l
     listed = list(items)
     if len(listed) < 2 or _must_run_in_place():
         return list(map(unless_abandoned, listed))
-    return list(_pool().map(in_this_context(unless_abandoned), listed))
+    return list(_pool().map(on_one_thread(unless_abandoned), listed))
 
 
 def map_overlapping(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
@@ -68,7 +78,8 @@ def map_overlapping(function: Callable[[Item], Result], items: Iterable[Item]) -
     if _must_run_in_place():
         yield from map(function, items)
         return
-    left, outer = threading.Event(), _departures.get()
+    left = threading.Event()
+    outer = _departures.get()
 
     def until_left(item: Item) -> Result:
         _departures.set((*outer, left))

@@ -116,3 +116,14 @@ def test_an_edit_to_any_module_changes_the_key_of_compiled_programs(tmp_path):
         path.write_text(path.read_text() + "# edited")
         digests.add(source_digest(package))
     assert len(digests) == len(one_in_each_folder) + 1 > 20
+
+
+def test_a_map_spreads_over_threads_whatever_its_caller_is_named_but_not_within_a_map(monkeypatch):
+    monkeypatch.setenv("JAXBEB_CORES", "2")
+    monkeypatch.setattr(threading.current_thread(), "name", "jaxbeb-worker of the host program")
+
+    def threads_of_inner_map(_):
+        return {threading.get_ident(), *threads.map_on_cores(lambda _: threading.get_ident(), range(4))}
+
+    for used in threads.map_on_cores(threads_of_inner_map, range(2)):
+        assert len(used) == 1 and threading.get_ident() not in used
