@@ -31,4 +31,4 @@ def run_config(config: str, changes: tuple[str, ...], **options: Any) -> None:
     overrides = {key: read_value(text, f"--set {key}") for key, text in assignments("--set", changes).items()}
     overrides |= given(options)
     experiment = read_experiment(Path(config), overrides, default_out=Path(f"{Path(config).stem}-jaxbeb"))
-    print_results(partial(run_experiment, experiment), experiment.output, experiment.analysis.resumes)
+    print_results(partial(run_experiment, experiment), experiment.output, experiment.resumes)

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
@@ -19,23 +18,27 @@ from jaxbeb.dating.report import beast_files
 from jaxbeb.dating.report.reports import EVIDENCE_REPORT
 from jaxbeb.dating.results import EvidenceResults, SummaryTree
 from jaxbeb.dating.settings import EvidenceOptions, EvidenceRequest, EvidenceSettings, file_stem
-from jaxbeb.errors import InputError
 from jaxbeb.output.analysis import Analysis
-from jaxbeb.output.folder import OutputFolder, begin_resumable, open_resumable_folder, save
-from jaxbeb.output.storage import load_results, stored_analysis
-from jaxbeb.runtime.engine import engine, versions
-from jaxbeb.runtime.memory import require_memory
+from jaxbeb.output.checkpoints import defaults_of
+from jaxbeb.output.folder import OutputFolder
+from jaxbeb.runner.mapping import Runner
+from jaxbeb.runtime.memory import require_address_space, require_memory
 from jaxbeb.runtime.threads import available_cores
 
 if TYPE_CHECKING:
     from jaxbeb.dating.evidence.estimation import Finding
 
+# The settings that may change when chains resume, and those that the identity has by way of the named models.
+_NOT_IN_IDENTITY = {
+    *("estimators", "target_ess", "target_se", "path_se", "path_steps", "max_sweeps", "share_trees", "batched"),
+    *("clock", "coalescent", "use_dates", "models", "priors"),
+}
+
 
 class _Checked(NamedTuple):
     inputs: DatedInputs
-    folder: OutputFolder | None
+    folder: OutputFolder
     store: ChainStore | None
-    resumes: bool
 
 
 def evidence(
@@ -47,20 +50,13 @@ def evidence(
 
 def check_evidence(request: EvidenceRequest) -> _Checked:
     inputs = read_dated_inputs(request)
-    require_memory(
-        evidence_bytes(len(inputs.alignment.names), len(inputs.alignment.weights), request, available_cores()),
-        "The comparison",
-        "Use fewer sequences or models, or fewer cores with JAXBEB_CORES.",
-    )
-    store = ChainStore(request.out, _identity(request, inputs.alignment)) if request.out else None
-    owned = [file for name in request.named_models() for file in _file_names(name, request)]
-    if request.out and stored_analysis(request.out) == "evidence":
-        with suppress(InputError):
-            earlier = (file for one in load_results(request.out).evidence.values() for file in one.files)
-            owned += [f"chains/{Path(file).name}" for file in earlier]
+    alignment = inputs.alignment
+    needed = evidence_bytes(len(alignment.names), len(alignment.weights), request, available_cores())
+    require_memory(needed, "The comparison", "Use fewer sequences or models, or fewer cores with JAXBEB_CORES.")
+    store = ChainStore(request.out, _identity(request, alignment), defaults_of(request)) if request.out else None
+    data = [file for name in request.named_models() for file in _file_names(name, request)]
     paths = [Path(file.path) for file in inputs.files.values()]
-    folder, resumes = open_resumable_folder(request, "evidence", paths, store, owned)
-    return _Checked(inputs, folder, store, resumes)
+    return _Checked(inputs, OutputFolder(request, "evidence", paths, store, data), store)
 
 
 def model_identity(settings: EvidenceSettings, span: float) -> dict[str, Any]:
@@ -69,7 +65,7 @@ def model_identity(settings: EvidenceSettings, span: float) -> dict[str, Any]:
     return {
         "models": {name: one.kind for name, one in models.items()},
         "priors": {name: settings.priors_of(one, span) for name, one in models.items()},
-        **settings.model_dump(mode="json", include={"substitution", "skyline_groups", "runs"}),
+        **settings.model_dump(mode="json", include=EvidenceSettings.model_fields.keys() - _NOT_IN_IDENTITY),
     }
 
 
@@ -84,29 +80,39 @@ def _identity(request: EvidenceRequest, alignment: DatedAlignment) -> dict[str, 
 
 
 def _file_names(model: str, request: EvidenceRequest) -> list[str]:
-    endings = ["log", "trees", *["mle.log"] * request.needs_ladder]
+    """The files of a model's chains, in BEAST's formats."""
+    if not request.out or request.json_only:
+        return []
+    endings = ["log", "trees"]
+    if request.needs_ladder:
+        endings.append("mle.log")
     by_run = [f"run{run}.{ending}" for run in range(1, request.runs + 1) for ending in endings]
     return [f"chains/{file_stem(model)}.{ending}" for ending in (*by_run, "summary.tree")]
 
 
 def run_evidence(request: EvidenceRequest, progress: Progress = silent) -> EvidenceResults:
-    (alignment, files, notices), folder, store, resumes = check_evidence(request)
-    progress("Starting the engine", 0.0)
-    from jaxbeb.dating.evidence.estimation import estimate_evidence
+    inputs, folder, store = check_evidence(request)
+    with folder:
+        progress("Starting the engine", 0.0)
+        require_address_space()
+        from jaxbeb.dating.evidence.families import estimate_families
+
+        with Runner(request, request.batched, progress) as runner:
+            findings = estimate_families(inputs.alignment, request, runner, store, progress)
+            made_by = runner.versions()
+            progress("Summarising", 1.0)
+            results = _results(request, inputs, findings, made_by)
+        folder.save(results, _chain_files(results, findings))
+    return results
+
+
+def _results(
+    request: EvidenceRequest, inputs: DatedInputs, findings: Mapping[str, "Finding"], made_by: dict[str, str]
+) -> EvidenceResults:
     from jaxbeb.dating.evidence.summaries import bayes_factors, model_evidence
 
-    with engine(request.device, gpu_suits=request.batched):
-        begin_resumable(request, "evidence", folder, None if resumes else store)
-        made_by = versions()
-        findings = estimate_evidence(alignment, request, (request.seed,), store, progress)
-        progress("Summarising", 1.0)
-        writes_chains = folder and not request.json_only
-        models = {
-            name: model_evidence(
-                name, findings, request.estimators, _file_names(name, request) if writes_chains else ()
-            )
-            for name in findings
-        }
+    alignment, files, notices = inputs
+    models = {name: model_evidence(name, findings, request.estimators, _file_names(name, request)) for name in findings}
     notices += prior_conflicts(models, request, float(alignment.heights.max()))
     for name, one in models.items():
         if one.unmet:
@@ -119,7 +125,7 @@ def run_evidence(request: EvidenceRequest, progress: Progress = silent) -> Evide
                     models=[name],
                 )
             )
-    results = EvidenceResults(
+    return EvidenceResults(
         schema=1,
         analysis="evidence",
         versions=made_by,
@@ -133,8 +139,6 @@ def run_evidence(request: EvidenceRequest, progress: Progress = silent) -> Evide
         bayes_factors=tuple(bayes_factors(findings)),
         notices=tuple(notices),
     )
-    save(results, folder, request.json_only, _chain_files(results, findings))
-    return results
 
 
 def _chain_files(results: EvidenceResults, findings: Mapping[str, "Finding"]) -> Iterator[tuple[str, str]]:
@@ -149,8 +153,10 @@ def _chain_texts(found: "Finding", summary: SummaryTree, with_ladder: bool) -> I
     from jaxbeb.dating.mcmc.columns import branch_rates, columns
     from jaxbeb.dating.mcmc.state import picked
 
-    (problem, samples), thinning = found.sampled(), found.progress.thinning
-    names, (clock, coalescent, _) = problem.alignment.names, problem.kind
+    problem, samples = found.sampled()
+    thinning = found.progress.thinning
+    names = problem.alignment.names
+    clock, coalescent, _ = problem.kind
     for run in range(found.progress.runs):
         states = picked(samples, run)
         series = columns(problem, states)
@@ -177,4 +183,10 @@ def _chain_texts(found: "Finding", summary: SummaryTree, with_ladder: bool) -> I
     )
 
 
-EVIDENCE = Analysis(EvidenceRequest, check_evidence, run_evidence, EVIDENCE_REPORT, resumes=True)
+def _data_names(results: EvidenceResults) -> list[str]:
+    return [file for model in results.evidence.values() for file in model.files]
+
+
+EVIDENCE = Analysis(
+    EvidenceRequest, check_evidence, run_evidence, EVIDENCE_REPORT, resumes=lambda request: True, data_names=_data_names
+)

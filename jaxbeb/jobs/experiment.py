@@ -67,6 +67,10 @@ class Experiment:
     output: DeviceRequest  # of a sweep as a whole
     sweep: dict[str, Any] | None  # the settings that rerun it, if it is one
 
+    @property
+    def resumes(self) -> bool:
+        return bool(self.sweep) or self.analysis.resumes(self.runs[0].request)
+
 
 def plan_experiment(document: Document) -> Experiment:
     """Every mistake in every case is reported at once. Input paths must already be located."""
@@ -78,6 +82,9 @@ def plan_experiment(document: Document) -> Experiment:
         raise InputError("\n".join(document.problems))
     shared = {key: value for key, value in whole.items() if key not in ("analysis", "sweep")}
     axes = _axes(document, len(repr(shared)))
+    if axes:  # these may be the sweep's alone, as for simulations
+        unknown = {"workers", "scheduler"} - find_analysis(analysis).request.model_fields.keys()
+        shared = {key: value for key, value in shared.items() if key not in unknown}
     lines = {path: line for path, line in document.lines.items() if path[0] != "sweep"}
     runs = []
     for number, choices in enumerate(product(*axes.values()), start=1):
@@ -133,7 +140,8 @@ def _axes(document: Document, n_shared_characters: int) -> dict[str, list[Choice
         elif shared := [key for key in sorted(keys) if any(_within(key, own) or _within(own, key) for own in swept)]:
             document.complain(path, f"sets {shared[0]}, which another axis sets too.")
         else:
-            axes[axis], swept = choices, swept | keys
+            axes[axis] = choices
+            swept |= keys
     if (count := math.prod(map(len, axes.values()))) > MAX_RUNS:
         document.complain(("sweep",), f"has {count:,} cases, past the limit of {MAX_RUNS:,}.")
         return {}

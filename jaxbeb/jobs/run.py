@@ -8,19 +8,13 @@ from pathlib import Path
 from typing import Any, overload
 
 from jaxbeb.core.input_paths import absolute, with_input_paths
-from jaxbeb.core.notices import Notice
 from jaxbeb.core.progress import Progress, silent
 from jaxbeb.core.settings import Request
-from jaxbeb.errors import InputError
 from jaxbeb.io.text import read_source
 from jaxbeb.jobs.config_file import read_config
 from jaxbeb.jobs.experiment import MAX_PROBLEMS, Document, Experiment, override, plan_experiment
-from jaxbeb.jobs.sweep_report import compared_rows
-from jaxbeb.jobs.sweep_results import SweepResults, SweepRun
+from jaxbeb.jobs.sweep import run_sweep
 from jaxbeb.output.analysis import ANALYSES, find_analysis
-from jaxbeb.output.folder import open_folder, save
-from jaxbeb.output.storage import RESULTS_FILE, load_results
-from jaxbeb.runtime.engine import versions
 from jaxbeb.selection.results import FitResults
 from jaxbeb.selection.settings import FitRequest
 
@@ -78,42 +72,4 @@ def _located(document: Document, data: Path | None, name: str) -> Path:
 def run_experiment(experiment: Experiment, progress: Progress) -> Any:
     if not experiment.sweep:
         return experiment.analysis.run(experiment.runs[0].request, progress)
-    output, notices = experiment.output, []
-    requests = [
-        one.request.model_copy(update={"out": output.out and output.out / one.folder}) for one in experiment.runs
-    ]
-    for one, request in zip(experiment.runs, requests, strict=True):
-        try:
-            experiment.analysis.check(request)
-        except InputError as error:
-            raise InputError(f"In the case {', '.join(one.case.values()):.200}: {error.message}", error.hint) from None
-    folder = open_folder(output.model_copy(update={"overwrite": output.overwrite or _resumes(experiment)}), "sweep")
-    from jaxbeb.runtime.devices import gpus
-
-    if output.device != "cpu":
-        gpus()  # now, since a first case on the CPU would hide them from the rest
-    found = []
-    for index, (one, request) in enumerate(zip(experiment.runs, requests, strict=True)):
-        found.append(experiment.analysis.run(request, partial(_within, progress, index, len(requests))))
-        notices += [
-            Notice(text=f"{', '.join(one.case.values())}: {notice}", **notice.details) for notice in found[-1].notices
-        ]
-    runs = (SweepRun(one.case, one.folder, compared_rows(own)) for one, own in zip(experiment.runs, found, strict=True))
-    results = SweepResults(1, "sweep", versions(), experiment.sweep, tuple(runs), tuple(notices), tuple(found))
-    save(results, folder, output.json_only)
-    return results
-
-
-def _within(progress: Progress, index: int, count: int, stage: str, share: float) -> None:
-    progress(f"Case {index + 1} of {count}", (index + share) / count)
-
-
-def _resumes(experiment: Experiment) -> bool:
-    """Whether the folder holds a sweep of these same resumable analyses, which are checked one by one."""
-    out = experiment.output.out
-    if not (out and (out / RESULTS_FILE).is_file() and experiment.analysis.resumes):
-        return False
-    stored = load_results(out)
-    return isinstance(stored, SweepResults) and {one.folder for one in stored.runs} <= {
-        one.folder for one in experiment.runs
-    }
+    return run_sweep(experiment, progress)

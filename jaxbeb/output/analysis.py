@@ -1,6 +1,6 @@
 """The one record that describes an analysis, and the table of them all."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
@@ -43,13 +43,23 @@ class Report:
     compared: Tables = field(default_factory=dict)  # what a sweep sets side by side
 
 
+class WholeJob(NamedTuple):
+    """A request that is computed in one piece, as a sweep needs it."""
+
+    compute: Callable[[], tuple[Any, list[tuple[str, str]]]]  # its results and data files; it reads no file
+    made: Callable[[Any], bool]  # whether stored results with the same settings came from the same inputs
+    gpu_suits: bool = False
+
+
 @dataclass(frozen=True)
 class Analysis:
     request: type[Request]
-    check: Callable[[Any], object]  # refuses a bad request before any work, without JAX
+    check: Callable[[Any], Any]  # refuses a bad request without JAX; what it returns has the request's `folder`
     run: Callable[[Any, Progress], Any]
     report: Report
-    resumes: bool = False
+    resumes: Callable[[Any], bool] = lambda request: False  # whether a stopped run of this request goes on
+    whole_job: Callable[[Any], WholeJob] | None = None  # from what `check` returns; None if it only works in parts
+    data_names: Callable[[Any], Iterable[str]] = lambda results: ()  # its files other than the tables and report
 
 
 def find_analysis(name: str) -> Analysis:
@@ -61,6 +71,10 @@ def find_report(name: str | None) -> Report | None:
     if name == "sweep":
         return resolve_name(_SWEEP)
     return find_analysis(name).report if name in ANALYSES else None
+
+
+def data_names(results: Any) -> list[str]:
+    return list(find_analysis(results.analysis).data_names(results)) if results.analysis in ANALYSES else []
 
 
 def report_of(results: Any) -> Report:

@@ -1,79 +1,156 @@
-"""A study's replicates, a scan's genes and a model's chains, stored as they come, so that a run can be stopped."""
+"""The store of a long run's parts, such as genes, replicates or chains. It is what lets a stopped run resume."""
 
 import json
-from collections.abc import Mapping
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, Literal, Protocol, TypeVar
+from typing import Any, Literal, TypeVar
 
+from pydantic_core import to_jsonable_python
+
+from jaxbeb.core.settings import Settings
 from jaxbeb.errors import InputError
-from jaxbeb.output.storage import load_record, to_json, write_whole
+from jaxbeb.output.storage import Files, load_record, to_json, write_whole
 
-_REPLICATES = "[0-9]" * 5 + ".json"
+SCHEMA = 1  # of every kind of part
 
-
-class _HasNumber(Protocol):
-    @property
-    def number(self) -> int: ...
-
-
-Numbered = TypeVar("Numbered", bound=_HasNumber)
+Record = TypeVar("Record")
 
 
 @dataclass(frozen=True)
 class _Identity:
     schema: Literal[1]
-    settings: dict[str, Any]  # all that a replicate depends on
+    settings: dict[str, Any]  # all that a part depends on
 
 
-class Resumable:
-    """A folder of parts, with a record of the settings that made them."""
+class Store:
+    """A folder of parts, with a record of the settings that made them.
 
-    def __init__(self, folder: Path, kind: str, settings: Mapping[str, Any]) -> None:
-        self._folder, self._kind, self._settings = folder, kind, json.loads(json.dumps(settings))
+    Nothing in it changes until the first new part is saved. Parts that other settings made are then discarded.
+    """
+
+    def __init__(
+        self, folder: Path, kind: str, pattern: str, settings: Mapping[str, Any], defaults: Mapping[str, Any]
+    ) -> None:
+        """`pattern` matches the parts' files. `defaults` stand for settings that an earlier release lacked."""
+        self.folder = folder
+        self.on_first_save: Callable[[], None] = lambda: None
+        self._kind = kind
+        self._pattern = pattern
+        self._settings = json.loads(json.dumps(settings))
+        self._defaults = json.loads(json.dumps({key: defaults[key] for key in settings if key in defaults}))
         self._identity = folder / f"{kind}.json"
-
-    def _changed(self) -> list[str]:
-        # A setting that a later release adds is absent from an older record, and so cannot differ.
-        stored = load_record(self._identity, _Identity).settings
-        return [key for key, value in stored.items() if self._settings.get(key) != value]
+        self._has_begun = False
+        self._beginning = threading.Lock()  # each model of a comparison saves from its own thread
 
     def can_resume(self) -> bool:
-        """Whether the folder holds this same analysis. Another is refused."""
-        if self._identity.exists() and (changed := self._changed()):
-            raise self._refusal(f"a {self._kind} that differs in {', '.join(changed)}")
-        if not self._identity.exists() and next(self._folder.glob(_REPLICATES), None):
-            raise self._refusal("replicates of an unknown study")
-        return self._identity.exists()
+        """Whether the folder holds this same analysis. The parts of any other are refused."""
+        changed = self._changed()
+        if changed != [] and self._has_parts():
+            require_known_schema(self._identity)
+            held = f"that differs in {', '.join(changed)}" if changed else "whose settings are not known"
+            raise self.refusal(f"a {self._kind} {held}")
+        return changed == []
 
-    def _refusal(self, held: str) -> InputError:
+    def is_current(self) -> bool:
+        """Whether the stored parts were made with these settings."""
+        return self._changed() == []
+
+    def refusal(self, held: str) -> InputError:
         return InputError(
-            f"{self._folder.parent} holds {held}.", "Choose another folder with --out, or replace it with --overwrite."
+            f"{self.folder.parent} holds {held}.", "Choose another folder with --out, or replace it with --overwrite."
         )
 
-    def start_afresh(self) -> None:
-        raise NotImplementedError
+    def begin(self) -> None:
+        """Make the folder this analysis's, if it is not yet."""
+        with self._beginning:
+            if self._has_begun:
+                return
+            if not self.is_current():
+                self._discard_parts()
+                write_whole(self.folder, [(self._identity.name, self._identity_text())])
+            self.on_first_save()
+            self._has_begun = True
 
-    def _discard(self, pattern: str) -> None:
-        for path in self._folder.glob(pattern):
+    def write(self, files: Files) -> None:
+        self.begin()
+        write_whole(self.folder, files)
+
+    def remove(self) -> None:
+        """Delete the store, once the results have all that it held."""
+        if self.is_current():
+            self._discard_parts()
+            self._identity.unlink()
+            with suppress(OSError):
+                self.folder.rmdir()
+
+    def _changed(self) -> list[str] | None:
+        """The settings that differ from the stored ones, or None if those are missing or damaged."""
+        try:
+            stored = with_defaults(load_record(self._identity, _Identity).settings, self._defaults)
+        except InputError:
+            return None
+        return differences(stored, self._settings)
+
+    def _identity_text(self) -> str:
+        return to_json(_Identity(1, self._settings))
+
+    def _has_parts(self) -> bool:
+        return any(self.folder.glob(self._pattern))
+
+    def _discard_parts(self) -> None:
+        for path in self.folder.glob(self._pattern):
             path.unlink()
-        self._record_settings()
-
-    def _record_settings(self) -> None:
-        write_whole(self._folder, [(self._identity.name, to_json(_Identity(1, self._settings)))])
 
 
-class Checkpoints(Resumable, Generic[Numbered]):
-    def __init__(self, out: Path, settings: Mapping[str, Any], kind: type[Numbered]) -> None:
-        super().__init__(out / "replicates", "study", settings)
-        self._record: type[Numbered] = kind
+def read_part(path: Path, kind: type[Record]) -> Record | None:
+    """The record in a file, or None if that is missing or damaged and so must be made again."""
+    try:
+        return load_record(path, kind)
+    except InputError:
+        require_known_schema(path)
+        return None
 
-    def start_afresh(self) -> None:
-        self._discard(_REPLICATES)
 
-    def load(self, count: int) -> list[Numbered]:
-        files = (path for path in sorted(self._folder.glob(_REPLICATES)) if 1 <= int(path.stem) <= count)
-        return [load_record(path, self._record) for path in files]
+def require_known_schema(path: Path) -> None:
+    """Refuse a JSON file that is unreadable only because a newer release wrote it."""
+    try:
+        schema = int(json.loads(path.read_bytes())["schema"])
+    except (OSError, ValueError, TypeError, LookupError, RecursionError, OverflowError):
+        return
+    if schema > SCHEMA:
+        raise newer_schema(path, schema)
 
-    def save(self, replicate: Numbered) -> None:
-        write_whole(self._folder, [(f"{replicate.number:05d}.json", to_json(replicate))])
+
+def newer_schema(path: Path, schema: int) -> InputError:
+    return InputError(
+        f"{path}: was written by a newer jaxbeb (schema {schema}).",
+        "Upgrade; or delete that file, to do its work again.",
+    )
+
+
+def defaults_of(settings: Settings, prefix: str = "") -> dict[str, Any]:
+    """The default of each setting that has one, as plain data."""
+    defaults = {}
+    for name, field in type(settings).model_fields.items():
+        if isinstance(value := getattr(settings, name), Settings):
+            defaults[prefix + name] = defaults_of(value)
+        elif not field.is_required():
+            defaults[prefix + name] = to_jsonable_python(field.get_default(call_default_factory=True))
+    return defaults
+
+
+def with_defaults(stored: Any, defaults: Any) -> Any:
+    """Stored settings, with the default for each one that they lack, at any depth."""
+    if isinstance(stored, dict) and isinstance(defaults, dict):
+        return defaults | {key: with_defaults(value, defaults.get(key)) for key, value in stored.items()}
+    if isinstance(stored, list) and isinstance(defaults, list) and len(stored) == len(defaults):
+        return list(map(with_defaults, stored, defaults))
+    return stored
+
+
+def differences(stored: Mapping[str, Any], settings: Mapping[str, Any]) -> list[str]:
+    """The names of the settings that are not the same in both."""
+    return [key for key in {**stored, **settings} if stored.get(key) != settings.get(key)]

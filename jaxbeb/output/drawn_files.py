@@ -1,8 +1,6 @@
 """The files that are drawn from results."""
 
-import re
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from jaxbeb.output.analysis import find_report, report_of
@@ -13,7 +11,7 @@ from jaxbeb.output.tables import tsv
 REPORT = "report.html"
 
 
-def table_names(analysis: str | None) -> list[str]:
+def table_names(analysis: str) -> list[str]:
     report = find_report(analysis)
     return [f"{name}.tsv" for name in report.tables] if report else []
 
@@ -24,15 +22,16 @@ def table_files(results: Any) -> Iterator[tuple[str, str]]:
             yield f"{name}.tsv", text
 
 
-def drawn_files(folder: Path) -> list[str]:
-    """The report, and the figures that the folder's present one links to. Other figures there are the user's."""
-    text = (folder / REPORT).read_text("utf-8", "replace") if (folder / REPORT).is_file() else ""
-    return [REPORT, *re.findall(rf'<a href="({FIGURES}/[A-Za-z0-9-]+\.(?:svg|pdf))">', text)]
+def is_of_report(name: str) -> bool:
+    return name.endswith(".html") or name.startswith(f"{FIGURES}/")
 
 
-def report_files(results: Any) -> Iterator[tuple[str, str | bytes]]:
+def report_files(results: Any, place_for: Callable[[str], str]) -> Iterator[tuple[str, str | bytes]]:
+    """The page and its figures. `place_for` says where a figure will be written, for the page's link to it."""
     text, figures = page(results)
+    for stem, figure in figures.items():
+        for name, content in ((f"{FIGURES}/{stem}.svg", figure.svg), (f"{FIGURES}/{stem}.pdf", figure.pdf())):
+            if (place := place_for(name)) != name:
+                text = text.replace(f'<a href="{name}">', f'<a href="{place}">')
+            yield name, content
     yield REPORT, text
-    for name, figure in figures.items():
-        yield f"{FIGURES}/{name}.svg", figure.svg
-        yield f"{FIGURES}/{name}.pdf", figure.pdf()

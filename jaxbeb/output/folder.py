@@ -1,18 +1,22 @@
 """The output folder of any analysis."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable
+from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from jaxbeb.core.settings import Request
 from jaxbeb.errors import InputError
-from jaxbeb.output.checkpoints import Resumable
+from jaxbeb.output.checkpoints import Store
 from jaxbeb.output.config_copy import config_heading, resolved_config
-from jaxbeb.output.drawn_files import drawn_files, report_files, table_files, table_names
+from jaxbeb.output.drawn_files import REPORT, is_of_report, report_files, table_files, table_names
 from jaxbeb.output.gallery import FIGURES
+from jaxbeb.output.lock import locked
+from jaxbeb.output.own_files import RECORD_FILE, OwnFiles
 from jaxbeb.output.storage import (
     RESULTS_FILE,
+    UNKNOWN_ANALYSIS,
     Files,
     require_writable,
     stored_analysis,
@@ -22,105 +26,134 @@ from jaxbeb.output.storage import (
 
 CONFIG_FILE = "config.yaml"
 _ELSEWHERE = "Choose another folder with --out"
+_CONFIG_NAMES = (CONFIG_FILE, "config-resolved.yaml", *(f"config-resolved{copy}.yaml" for copy in range(1, 100)))
 
 
 class OutputFolder:
-    """A folder in which we own the files that match `owned`, and touch nothing else."""
+    """Where a request's results go. A run holds it in a `with` block, which locks it. Without `out` it does nothing.
 
-    def __init__(self, path: Path, owned: Sequence[str], overwrite: bool, inputs: Iterable[Path] = ()) -> None:
-        self.path, self._owned, self._overwrite, self._inputs = path, (RESULTS_FILE, *owned), overwrite, list(inputs)
+    Results that it holds stay until `save` has new ones, and files that jaxbeb did not write are never touched.
+    """
 
-    @property
-    def config_name(self) -> str:
-        """A config that the user wrote is never replaced."""
-        for name in (CONFIG_FILE, *(f"config-resolved{copy or ''}.yaml" for copy in range(100))):
-            if not (self.path / name).exists() or _is_ours(self.path / name):
-                break
-        return name
+    def __init__(
+        self,
+        request: Request,
+        analysis: str,
+        inputs: Iterable[Path] = (),
+        store: Store | None = None,
+        data: Iterable[str] = (),
+        unused_tables: Collection[str] = (),
+    ) -> None:
+        """`data` names the files that the run will write beside its tables and report."""
+        self._request = request
+        self.analysis = analysis
+        self._inputs = [path for path in inputs if path.exists()]
+        self._store = store
+        self._planned = list(data)
+        if not request.json_only:
+            self._planned += [name for name in (*table_names(analysis), REPORT) if name not in unused_tables]
+        self._lock = ExitStack()
 
-    def held(self) -> list[Path]:
-        return [path for pattern in self._owned for path in sorted(self.path.glob(pattern))]
+    def __enter__(self) -> Self:
+        if not (out := self._request.out):
+            return self
+        require_writable(out, f"{_ELSEWHERE}.")
+        with ExitStack() as stack:
+            stack.enter_context(locked(out))
+            self.check()
+            self._lock = stack.pop_all()
+        if self._store:
+            self._store.on_first_save = self._write_first_config
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.close()
 
     def check(self) -> None:
-        """Refuse, before any work is done, a folder that holds results or cannot be written."""
-        for folder in dict.fromkeys((self.path / pattern).parent for pattern in self._owned):
-            require_writable(folder, "Choose another folder with --out.")
-        for path in self.held():
-            name = path.relative_to(self.path)
-            if any(path.exists() and own.exists() and path.samefile(own) for own in self._inputs):
+        """Refuse, before any work, a folder that cannot be written, or where the run would replace what it may not."""
+        if not (out := self._request.out):
+            return
+        for folder in {out, out / FIGURES, *((out / name).parent for name in self._planned)}:
+            require_writable(folder, f"{_ELSEWHERE}.")
+        for name in (RESULTS_FILE, *self._planned):
+            if self._is_input(out / name):
+                raise InputError(f"{out} holds the input {name}, which the results would replace.", f"{_ELSEWHERE}.")
+        own = OwnFiles(out)
+        held = stored_analysis(out)
+        in_the_way = [name for name in self._planned if own.is_users(name)]
+        if held == UNKNOWN_ANALYSIS:
+            in_the_way.append(RESULTS_FILE)
+        if not self._request.overwrite:
+            resumes = self._store and self._store.can_resume() and held in (None, self.analysis)
+            if held not in (None, UNKNOWN_ANALYSIS) and not resumes:
                 raise InputError(
-                    f"{self.path} holds the input {name}, which the results would replace.", _ELSEWHERE + "."
+                    f"{out} already holds {RESULTS_FILE}.", f"{_ELSEWHERE}, or replace it with --overwrite."
                 )
-            if path.is_dir() or not self._overwrite:
-                raise InputError(f"{self.path} already holds {name}.", f"{_ELSEWHERE}, or replace it with --overwrite.")
+        if in_the_way:
+            raise InputError(
+                f"{out} holds {in_the_way[0]}, which jaxbeb did not write or which was changed since.",
+                f"{_ELSEWHERE}, or move that file; --overwrite replaces only jaxbeb's own.",
+            )
 
-    def write(self, files: Files) -> None:
-        self.check()  # another run may have finished meanwhile
-        written = set(write_whole(self.path, files))
-        for path in set(self.held()) - written:  # a table of the replaced run would contradict the new results
-            path.unlink()
+    def save(self, results: Any, data: Files = (), kept: Iterable[str] = ()) -> None:
+        """Replace the folder's results. `data` are further files, and `kept` names those that are there already."""
+        if not (out := self._request.out):
+            return
+        own = OwnFiles(out)
+        for name in own:
+            if self._is_input(out / name):
+                own.disown(name)
+        old = set(own) - set(kept)  # a table of the replaced run would contradict the new results
+        config = out / _config_name(out)
+        if self._request.json_only:
+            own.replace(old, data, [(RESULTS_FILE, to_json(results))], keep_record=False)
+            if config.exists() and config.read_bytes() != _config_of(results).encode():
+                config.unlink()  # it would rerun some other analysis
+        else:
+            unrecorded = [(RESULTS_FILE, to_json(results)), (config.name, _config_of(results))]
+            own.replace(old, chain(data, table_files(results)), unrecorded)
+            _draw(results, own)  # only now, so that no fault in drawing can lose the results
+
+    def _is_input(self, path: Path) -> bool:
+        return path.exists() and any(path.samefile(own) for own in self._inputs)
+
+    def _write_first_config(self) -> None:
+        """Let a stopped run be resumed from its folder alone. Earlier results keep their own config."""
+        out = self._request.out
+        if out and not self._request.json_only and not (out / RESULTS_FILE).exists():
+            write_whole(out, [(_config_name(out), resolved_config(self.analysis, self._request.recorded()))])
 
 
-def _is_ours(config: Path) -> bool:
-    if not config.is_file():
+def _config_name(folder: Path) -> str:
+    """The first of the config's names that no file of the user's has."""
+    return next(name for name in _CONFIG_NAMES if not (folder / name).exists() or _is_our_config(folder / name))
+
+
+def _is_our_config(path: Path) -> bool:
+    if not path.is_file():
         return False
-    heading, _, body = config.read_bytes().partition(b"\n")
+    heading, _, body = path.read_bytes().partition(b"\n")
     return heading == config_heading(body).encode()
 
 
-def open_folder(
-    request: Request, analysis: str, inputs: Iterable[Path] = (), owned: Iterable[str] = ()
-) -> OutputFolder | None:
-    """Checked now, so that no work is wasted."""
-    if not request.out:
-        return None
-    tables = table_names(analysis) + table_names(stored_analysis(request.out))
-    owned = dict.fromkeys([*tables, *drawn_files(request.out), *owned])
-    folder = OutputFolder(request.out, list(owned), request.overwrite, inputs)
-    require_writable(request.out / FIGURES, "Choose another folder with --out.")
-    folder.check()
-    return folder
-
-
-def open_resumable_folder(
-    request: Request, analysis: str, inputs: Iterable[Path], parts: Resumable | None, owned: Iterable[str] = ()
-) -> tuple[OutputFolder | None, bool]:
-    """With whether it holds `parts` of this same analysis, whose results may then be replaced."""
-    is_same_kind = request.out and stored_analysis(request.out) in (None, analysis)
-    resumes = bool(parts and is_same_kind and not request.overwrite and parts.can_resume())
-    resumable = request.model_copy(update={"overwrite": request.overwrite or resumes})
-    return open_folder(resumable, analysis, inputs, owned), resumes
-
-
-def begin_resumable(request: Request, analysis: str, folder: OutputFolder | None, discarded: Resumable | None) -> None:
-    """`discarded` are the parts of an analysis that does not resume."""
-    if folder and discarded:
-        for path in folder.held():  # results that were to be replaced must not pass for the new ones meanwhile
-            path.unlink()
-        discarded.start_afresh()
-    if folder and not request.json_only:
-        write_whole(folder.path, [(folder.config_name, resolved_config(analysis, request.recorded()))])
-
-
-def _config(results: Any) -> str:
+def _config_of(results: Any) -> str:
     return resolved_config(results.analysis, results.settings)
 
 
-def save(results: Any, folder: OutputFolder | None, json_only: bool, data: Files = ()) -> None:
-    """`data` are further files, which `json_only` does not leave out."""
-    if not folder:
-        return
-    files = chain(data, [(RESULTS_FILE, to_json(results))])
-    if json_only:
-        folder.write(files)
-        if (old := folder.path / folder.config_name).exists() and old.read_bytes() != _config(results).encode():
-            old.unlink()  # it would rerun some other analysis
-    else:
-        folder.write(chain(files, table_files(results), [(folder.config_name, _config(results))]))
-        redraw(results, folder.path)  # only now, so that no fault in drawing can lose the results
+def _draw(results: Any, own: OwnFiles) -> None:
+    own.replace(filter(is_of_report, own), report_files(results, own.place_for))
 
 
-def redraw(results: Any, folder: Path) -> None:
-    earlier = {folder / name for name in drawn_files(folder)}
-    for path in earlier - set(write_whole(folder, report_files(results))):
-        path.unlink(missing_ok=True)
+def redraw(results: Any, folder: Path) -> Path:
+    """Write the report of these results, and return its path."""
+    with locked(folder):
+        own = OwnFiles(folder)
+        _draw(results, own)
+        return folder / own.place_for(REPORT)
+
+
+def remove_report(folder: Path) -> None:
+    """Delete the report and figures that `redraw` wrote there, if any."""
+    if (folder / REPORT).exists() or (folder / RECORD_FILE).exists():
+        own = OwnFiles(folder)
+        own.replace(filter(is_of_report, own), (), keep_record=False)

@@ -6,7 +6,6 @@ import re
 import tempfile
 import uuid
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,6 +16,8 @@ from jaxbeb.errors import InputError
 from jaxbeb.output.analysis import find_report
 
 RESULTS_FILE = "results.json"
+UNKNOWN_ANALYSIS = "unknown"  # of a results.json that is not jaxbeb's
+_OPENING = b'{"schema":1,"analysis":"'  # of every results.json
 
 Record = TypeVar("Record")
 Files = Iterable[tuple[str, str | bytes]]
@@ -60,7 +61,7 @@ def _kind_of_results(stored: Any) -> type:
 
 
 def require_writable(path: Path, hint: str, as_file: bool = False) -> None:
-    """A folder, which need not exist yet, or else a file that exists."""
+    """Refuse a folder, which need not exist yet, or else a file that exists, if it cannot be written."""
     try:
         if as_file:
             path.open("a").close()
@@ -71,8 +72,15 @@ def require_writable(path: Path, hint: str, as_file: bool = False) -> None:
         raise InputError(f"{path}: results cannot be written there ({error.strerror}).", hint) from None
 
 
-def write_whole(folder: Path, files: Files) -> list[Path]:
-    """Write every file in full under a temporary name, then rename them, results.json last."""
+def as_bytes(content: str | bytes) -> bytes:
+    return content.encode(errors="backslashreplace") if isinstance(content, str) else content
+
+
+def write_whole(folder: Path, files: Files) -> None:
+    """Write every file in full under a temporary name, then rename them.
+
+    A hidden file, which is a record of the others, goes first; and results.json, which vouches for them, goes last.
+    """
     staged: dict[Path, Path] = {}
     try:
         for name, content in files:
@@ -80,20 +88,25 @@ def write_whole(folder: Path, files: Files) -> list[Path]:
             path.parent.mkdir(parents=True, exist_ok=True)
             staged[path] = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
             with staged[path].open("xb") as file:
-                file.write(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
+                file.write(as_bytes(content))
                 file.flush()
                 os.fsync(file.fileno())
-        for path in sorted(staged, key=lambda path: path.name == RESULTS_FILE):
+        for path in sorted(staged, key=lambda path: (path.name == RESULTS_FILE, not path.name.startswith("."))):
             staged[path].replace(path)
     finally:
         for temporary in staged.values():
             temporary.unlink(missing_ok=True)
-    return list(staged)
 
 
 def stored_analysis(folder: Path) -> str | None:
-    """Which kind of results the folder holds, without loading them."""
-    with suppress(OSError), (folder / RESULTS_FILE).open("rb") as file:
-        found = re.search(rb'"analysis": ?"(\w+)"', file.read(200))
-        return found[1].decode() if found else "unknown"
-    return None
+    """Which kind of results the folder holds, without loading them. A stump, as a crash can leave, is none."""
+    try:
+        with (folder / RESULTS_FILE).open("rb") as file:
+            opening = file.read(200)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError:
+        return UNKNOWN_ANALYSIS
+    if found := re.search(rb'"schema": ?\d+,\s*"analysis": ?"(\w+)"', opening):
+        return found[1].decode()
+    return None if _OPENING.startswith(opening.strip(b"\0")) else UNKNOWN_ANALYSIS

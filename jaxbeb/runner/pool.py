@@ -1,87 +1,129 @@
-"""Worker processes of one core each. Much of a small fit is Python, which threads cannot run side by side."""
+"""Worker processes on this machine. Much of a small fit is Python, which threads cannot run side by side.
+
+They are loky's, which open no socket, need no guard in the user's script, and start in a fifth of the time of Dask's.
+"""
 
 import os
-import signal
-import threading
-import time
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, wait
-from itertools import islice
-from typing import Any, Self, TypeVar
+import sys
+from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from dataclasses import dataclass, field
+from typing import Any
 
-from jaxbeb.runtime.interrupts import starting_workers, uninterrupted
-from jaxbeb.runtime.memory import job_memory
-from jaxbeb.runtime.process import claim_process, note_workers
-from jaxbeb.runtime.slowdown import leave_report_to_driver, report_slowdown, slowdown
-from jaxbeb.runtime.threads import available_cores
+from jaxbeb.runner.worker import run_call, start_local_worker
+from jaxbeb.runtime.interrupts import starting_workers
+from jaxbeb.runtime.memory import job_memory, require_address_space
+from jaxbeb.runtime.process import note_workers
 from jaxbeb.runtime.variables import CORES_VARIABLE, MEMORY_VARIABLE
 
-Result = TypeVar("Result")
+_TRIES = 2  # of a call whose worker dies; the first death may have had another cause
+_FAILED_STARTS = 3  # in a row, before the run gives up
+_FILES_PER_WORKER = 10  # the ends of its pipes, in the driver
+_OTHER_FILES = 256
 
-_COMPILER_BYTES = 2**29  # on a first run, every worker compiles at once
+
+@dataclass
+class _Call:
+    ticket: int
+    pickled: bytes
+    deaths: int = 0
+    future: Future[bytes] = field(default_factory=Future)
 
 
-class Workers:
-    """Started on first use. They are loky's, which need no guard in the user's script and can be sent lambdas."""
+class _Worker:
+    """One process, with an executor of its own. In a shared one, its death would end every other worker's call too."""
 
-    def __init__(self, bytes_each: float) -> None:
-        self.count = max(min(available_cores(), int(job_memory() // (bytes_each + _COMPILER_BYTES)) - 1), 1)
+    def __init__(self, environment: dict[str, str]) -> None:
+        self.calls: deque[_Call] = deque()  # the first is running
+        self._environment = environment
         self._executor: Any = None
+        self._started: Future[int] = Future()
+        self._failed_starts = 0
 
-    def __enter__(self) -> Self:
-        return self
+    def submit(self, call: _Call) -> None:
+        from loky import ProcessPoolExecutor
 
-    def __exit__(self, *_: object) -> None:
+        with starting_workers():
+            try:
+                if not self._executor:
+                    self._executor = ProcessPoolExecutor(
+                        1, initializer=start_local_worker, initargs=(os.getpid(),), env=self._environment
+                    )
+                    self._started = self._executor.submit(os.getpid)
+                call.future = self._executor.submit(run_call, call.pickled)
+            except BrokenExecutor as error:  # it is replaced when this call's turn comes
+                call.future = Future()
+                call.future.set_exception(error)
+        self.calls.append(call)
+
+    def restart(self) -> _Call | None:
+        """Replace the process, which died. Return the call that it was making, if that has had all its tries."""
+        self.stop()
+        if self._started.exception():
+            self._failed_starts += 1
+        else:
+            self._failed_starts = 0
+            self.calls[0].deaths += 1
+        if self._failed_starts == _FAILED_STARTS:
+            raise ChildProcessError("The workers die as they start. Check that they have enough memory.")
+        given_up = self.calls.popleft() if self.calls[0].deaths == _TRIES else None
+        for _ in range(len(self.calls)):
+            self.submit(self.calls.popleft())
+        return given_up
+
+    def stop(self) -> None:
         if self._executor:
-            with uninterrupted():
-                self._executor.shutdown(kill_workers=True)
+            self._executor.shutdown(kill_workers=True)
             self._executor = None
 
-    def map(self, function: Callable[[Any, int], Result], shared: Any, items: Iterable[int]) -> Iterator[Result]:
-        """Results in the order in which they finish."""
-        if not self._executor:
-            from loky import ProcessPoolExecutor
 
-            share = {
-                CORES_VARIABLE: "1",
-                MEMORY_VARIABLE: str(job_memory() // self.count),
-                "OPENBLAS_NUM_THREADS": "1",
-            }
-            note_workers()
-            with uninterrupted():
-                self._executor = ProcessPoolExecutor(self.count, initializer=_start, initargs=(os.getpid(),), env=share)
-        waiting, running = iter(items), set[Any]()
-        try:
-            while True:
-                room = 2 * self.count - len(running)
-                with starting_workers():  # loky starts them when it is given work
-                    running |= {self._executor.submit(_call, function, shared, item) for item in islice(waiting, room)}
-                if not running:
-                    return
-                done, running = wait(running, return_when=FIRST_COMPLETED)
-                for future in done:
-                    result, reason = future.result()
-                    report_slowdown(reason)
-                    yield result
-        except BrokenExecutor as error:
-            raise ChildProcessError(
-                f"A worker was ended, perhaps for lack of memory. Run again, with {CORES_VARIABLE} lower if need be; "
-                "a study resumes from its folder."
-            ) from error
+class LocalPool:
+    """Each worker starts when it is first given work, and has an equal share of the memory."""
+
+    def __init__(self, count: int, cores_each: int, gpus: Sequence[str]) -> None:
+        require_address_space()
+        note_workers()
+        _allow_open_files(_FILES_PER_WORKER * count + _OTHER_FILES)
+        share = {CORES_VARIABLE: str(cores_each), MEMORY_VARIABLE: str(job_memory() // count)}
+        share |= dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+        self._workers = []
+        for index in range(count):
+            own_gpu = {"CUDA_VISIBLE_DEVICES": gpus[index % len(gpus)]} if gpus else {}
+            self._workers.append(_Worker(share | own_gpu))
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.stop()
+
+    def room(self, n_unsent: int) -> int:
+        """How many more calls to send now. Each worker has its next one waiting, until few are left."""
+        count = len(self._workers)
+        if n_unsent > 2 * count:
+            return 2 * count - sum(len(worker.calls) for worker in self._workers)
+        return sum(not worker.calls for worker in self._workers)
+
+    def submit(self, ticket: int, call: bytes) -> None:
+        min(self._workers, key=lambda worker: len(worker.calls)).submit(_Call(ticket, call))
+
+    def next_finished(self) -> tuple[int, bytes | None]:
+        """A call's ticket and its answer, which is None if its worker kept dying."""
+        while True:
+            running = {worker.calls[0].future: worker for worker in self._workers if worker.calls}
+            done = wait(running, return_when=FIRST_COMPLETED).done
+            future = min(done, key=lambda future: running[future].calls[0].ticket)
+            if not isinstance(future.exception(), BrokenExecutor):
+                return running[future].calls.popleft().ticket, future.result()
+            if given_up := running[future].restart():
+                return given_up.ticket, None
 
 
-def _call(function: Callable[[Any, int], Result], shared: Any, item: int) -> tuple[Result, str]:
-    return function(shared, item), slowdown()
+def _allow_open_files(count: int) -> None:
+    """Raise `ulimit -n` if need be: the usual 1,024 is too few for a node with a hundred cores."""
+    if sys.platform == "win32":
+        return
+    import resource
 
-
-def _start(parent: int) -> None:
-    def leave_with_parent() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
-        os._exit(1)
-
-    claim_process()
-    leave_report_to_driver()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent hears Ctrl-C too, and ends its workers
-    if os.getppid() == parent:
-        threading.Thread(target=leave_with_parent, daemon=True).start()
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < count:  # no limit is -1 on Linux
+        resource.setrlimit(resource.RLIMIT_NOFILE, (count if hard < 0 else min(count, hard), hard))

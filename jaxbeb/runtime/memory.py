@@ -12,6 +12,7 @@ from jaxbeb.runtime.threads import available_cores
 from jaxbeb.runtime.variables import MEMORY_VARIABLE, asked_bytes
 
 GIB = 2**30
+PROGRAM_BYTES = 0.4 * GIB  # Python and JAX
 # Address space that `ulimit -v` counts beside a job's data.
 _LIBRARY_BYTES = 0.4 * GIB
 _COMPILER_BYTES = 0.5 * GIB  # at the peak of a first run

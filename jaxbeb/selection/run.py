@@ -1,27 +1,39 @@
 """The analysis of one gene, from files to results."""
 
-from itertools import count
+from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, NamedTuple, Unpack
 
 from jaxbeb.core.notices import Notice
 from jaxbeb.core.progress import Progress, silent
-from jaxbeb.output.analysis import Analysis
-from jaxbeb.output.folder import OutputFolder, open_folder, save
+from jaxbeb.output.analysis import Analysis, WholeJob
+from jaxbeb.output.checkpoints import Store, defaults_of
+from jaxbeb.output.folder import OutputFolder
+from jaxbeb.runner.mapping import Runner, SmallItems, check_placement
+from jaxbeb.runner.replicates import COMPILER_BYTES, REPLICATE_FILES
 from jaxbeb.runtime.engine import engine, versions
 from jaxbeb.selection.checks.doubts import doubts, narrow_priors
 from jaxbeb.selection.inputs import Inputs, read_inputs
 from jaxbeb.selection.likelihood.memory import estimated_bytes, gpu_suits
 from jaxbeb.selection.report.page import REPORT
 from jaxbeb.selection.results import Bootstrap, Branches, FitResults
-from jaxbeb.selection.settings import FitOptions, FitRequest
+from jaxbeb.selection.settings import FitOptions, FitRequest, identity_of
 from jaxbeb.selection.sites.site_names import site_names
 
 if TYPE_CHECKING:
     from jaxbeb.selection.fit.analysis import Findings
     from jaxbeb.selection.fit.optimum import WarmStart
     from jaxbeb.selection.likelihood.gene import Gene
+    from jaxbeb.selection.study.job import Job
+    from jaxbeb.selection.study.results import Replicate
+
+
+class _Checked(NamedTuple):
+    request: FitRequest
+    inputs: Inputs
+    folder: OutputFolder
+    store: Store | None  # of the bootstrap's replicates
 
 
 def fit(
@@ -35,24 +47,59 @@ def fit(
     return run_fit(FitRequest.checked({"alignment": alignment, "tree": tree, **options}))
 
 
-def check_fit(request: FitRequest) -> tuple[Inputs, OutputFolder | None]:
+def check_fit(request: FitRequest) -> _Checked:
+    check_placement(request)
     inputs = read_inputs(request)
-    return inputs, open_folder(request, "fit", [Path(file.path) for file in inputs.files.values()])
+    store = _bootstrap_store(request, inputs)
+    asked = {"bootstrap.tsv": request.bootstrap, "each_branch.tsv": request.each_branch}
+    unused_tables = [name for name, is_asked in asked.items() if not is_asked]
+    paths = [Path(file.path) for file in inputs.files.values()]
+    return _Checked(request, inputs, OutputFolder(request, "fit", paths, store, unused_tables=unused_tables), store)
+
+
+def _bootstrap_store(request: FitRequest, inputs: Inputs) -> Store | None:
+    if not (request.out and request.bootstrap):
+        return None
+    identity = identity_of(request) | {role: file.sha256 for role, file in inputs.files.items()}
+    del identity["bootstrap"]  # a replicate does not depend on how many there are
+    folder = request.out / "bootstrap-replicates"
+    return Store(folder, "bootstrap", f"test*-{REPLICATE_FILES}", identity, defaults_of(request))
 
 
 def run_fit(request: FitRequest, progress: Progress = silent) -> FitResults:
-    inputs, folder = check_fit(request)
-    progress("Starting the engine", 0.0)
-    with engine(request.device, gpu_suits(inputs.alignment.cells.size, repeated=bool(request.bootstrap))):
-        results = analyse_gene(inputs, request, progress)
-    progress("Writing", 1.0)
-    save(results, folder, request.json_only)
+    _, inputs, folder, store = check_fit(request)
+    # With a scheduler, a GPU that was asked for is the workers'.
+    device = "auto" if request.bootstrap and request.scheduler and request.device == "gpu" else request.device
+    with folder:
+        progress("Starting the engine", 0.0)
+        with engine(device, gpu_suits(inputs.alignment.cells.size, repeated=bool(request.bootstrap))):
+            results = analyse_gene(inputs, request, progress, store=store)
+        progress("Writing", 1.0)
+        folder.save(results)
+        if store:
+            store.remove()
     return results
 
 
+def _whole_job(checked: _Checked) -> WholeJob:
+    request, inputs, _, _ = checked
+
+    def made(results: FitResults) -> bool:
+        has_own_models = not all(isinstance(model, str) for model in request.models or ())  # known only by name
+        same_models = results.settings["models"] == [model.name for model in inputs.selection.models]
+        return results.inputs == inputs.files and same_models and not has_own_models
+
+    return WholeJob(lambda: (analyse_gene(inputs, request), []), made, gpu_suits(inputs.alignment.cells.size))
+
+
 def analyse_gene(
-    inputs: Inputs, request: FitRequest, progress: Progress = silent, warm_start: "WarmStart | None" = None
+    inputs: Inputs,
+    request: FitRequest,
+    progress: Progress = silent,
+    warm_start: "WarmStart | None" = None,
+    store: Store | None = None,
 ) -> FitResults:
+    """Fit and test the models. `store` keeps the replicates of a bootstrap as they finish."""
     from jaxbeb.selection.checks.fixed_lengths import analyse_at_fixed_lengths
     from jaxbeb.selection.fit.analysis import analyse
     from jaxbeb.selection.fit.optimum import no_warm_start
@@ -62,7 +109,7 @@ def analyse_gene(
     gene = Gene(inputs.alignment, inputs.tree, request.codon_freq, request.estimate_freq, names)
     checked_analyse = analyse_at_fixed_lengths if request.branch_lengths == "fixed" else analyse
     found = checked_analyse(gene, inputs.selection, request, progress, warm_start or no_warm_start)
-    bootstraps, more = _bootstraps(gene, found, inputs, request, progress) if request.bootstrap else ([], [])
+    bootstraps, more = _bootstraps(gene, found, inputs, request, store, progress) if request.bootstrap else ([], [])
     per_branch = {f"{name} on branch {one.branch}": fit for one in found.each_branch for name, fit in one.fits.items()}
     every_fit = found.fits | per_branch
     return FitResults(
@@ -83,21 +130,33 @@ def analyse_gene(
 
 
 def _bootstraps(
-    gene: "Gene", found: "Findings", inputs: Inputs, request: FitRequest, progress: Progress
+    gene: "Gene", found: "Findings", inputs: Inputs, request: FitRequest, store: Store | None, progress: Progress
 ) -> tuple[list[Bootstrap], list[Notice]]:
-    """Of the tests of positive selection or, if there is none, of all the others."""
-    from jaxbeb.runner.pool import Workers
+    """Bootstrap the tests of positive selection or, if there is none, all the others."""
+    from jaxbeb.runtime.devices import on_gpu
     from jaxbeb.selection.study.bootstrap import bootstrap
+    from jaxbeb.selection.study.job import FEWEST_FOR_WORKERS
+    from jaxbeb.selection.study.replicates import fit_replicates
 
-    tests, done = [test for test in found.tests if test.of_selection] or found.tests, count(1)
+    tests = [test for test in found.tests if test.of_selection] or found.tests
+    bytes_each = estimated_bytes(inputs.alignment.cells.shape, inputs.tree, inputs.selection.models, request)
+    items = SmallItems(bytes_each + COMPILER_BYTES, FEWEST_FOR_WORKERS)
+    runner = Runner(request, on_gpu() or bool(request.scheduler), progress, items)
 
-    def finished() -> None:
-        progress("Bootstrap", next(done) / (2 * request.bootstrap * len(tests)))
+    def replicates_of(test: int, job: "Job") -> list["Replicate"]:
+        stream = job.seed[-1]  # 0 under the null, and 1 under the effect
 
-    with Workers(
-        estimated_bytes(inputs.alignment.cells.shape, inputs.tree, inputs.selection.models, request)
-    ) as workers:
-        made = [bootstrap(test, gene, found.fits, inputs.selection, request, workers, finished) for test in tests]
+        def report(stage: str, share: float) -> None:
+            progress("Bootstrap", (2 * test + stream + share) / (2 * len(tests)))
+
+        prefix = f"test{test + 1}-{'effect' if stream else 'null'}-"
+        return fit_replicates(job, request.bootstrap, None, runner, store, report, prefix)
+
+    with runner:
+        made = [
+            bootstrap(test, gene, found.fits, inputs.selection, request, partial(replicates_of, index))
+            for index, test in enumerate(tests)
+        ]
     notices = [
         Notice(
             "failed-replicates",
@@ -129,4 +188,4 @@ def _bootstraps(
     return made, notices
 
 
-FIT = Analysis(FitRequest, check_fit, run_fit, REPORT)
+FIT = Analysis(FitRequest, check_fit, run_fit, REPORT, lambda request: bool(request.bootstrap), _whole_job)

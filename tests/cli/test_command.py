@@ -10,7 +10,7 @@ import pytest
 
 import jaxbeb
 from jaxbeb.cli.fit import fit as fit_command
-from jaxbeb.output.folder import OutputFolder
+from jaxbeb.output.own_files import OwnFiles
 from jaxbeb.output.storage import to_json
 from jaxbeb.selection.settings import FitOptions, FitRequest
 from tests.helpers import ROOT, command, fasta, python, table
@@ -90,8 +90,9 @@ def test_results_are_replaced_only_on_request_and_other_files_never(files, tmp_p
 
 
 def test_a_write_that_fails_leaves_the_old_results_whole(tmp_path, monkeypatch):
-    folder = OutputFolder(tmp_path, ("sites.tsv",), overwrite=True)
-    folder.write({"results.json": "old", "sites.tsv": "old"}.items())
+    own = OwnFiles(tmp_path)
+    own.replace(own, [("sites.tsv", "old"), ("grid.tsv", "old")], [("results.json", "old")])
+    before = {path.name: path.read_text() for path in tmp_path.iterdir()}
     outcomes = iter([None, OSError("No space left on device")])
 
     def sync(_):
@@ -100,8 +101,8 @@ def test_a_write_that_fails_leaves_the_old_results_whole(tmp_path, monkeypatch):
 
     monkeypatch.setattr(os, "fsync", sync)
     with pytest.raises(OSError, match="No space"):
-        folder.write({"results.json": "new", "sites.tsv": "new"}.items())
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"results.json": "old", "sites.tsv": "old"}
+        own.replace(own, [("sites.tsv", "new")], [("results.json", "new")])
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == before
 
 
 def test_sites_keep_their_columns_and_a_name_stays_text(tmp_path):

@@ -142,8 +142,44 @@ def test_other_settings_are_refused_and_other_files_kept(files, out, tmp_path):
     assert (refused.exit_code, "differs in models" in refused.stderr) == (2, True)
     assert command(*arguments, "--overwrite").exit_code == 0
     assert {path.name.split(".")[0] for path in (tmp_path / "chains").iterdir()} == {"strict_logistic", "combined"}
-    (tmp_path / "checkpoints/strict_logistic.chains.npz").write_bytes(b"PK damaged")
-    assert "strict_logistic.chains.npz" in command(*arguments).stderr
+
+
+def test_damaged_chains_are_sampled_again_but_those_of_a_newer_release_are_kept(files, out, tmp_path):
+    shutil.copytree(out, tmp_path, dirs_exist_ok=True)
+    arguments = "evidence", files[0], "--dates", files[1], *options(**MODELS), "--out", tmp_path
+    chains = tmp_path / "checkpoints/strict_skyline.chains.npz"
+    chains.write_bytes(chains.read_bytes()[:5000])
+    assert command(*arguments).exit_code == 0
+    assert (tmp_path / "results.json").read_text() == (out / "results.json").read_text()
+    np.savez(chains, schema=2)
+    refused = command(*arguments, "--overwrite")
+    assert (refused.exit_code, "newer jaxbeb" in refused.stderr, chains.stat().st_size < 1000) == (2, True, True)
+
+
+def test_results_stay_until_a_run_that_overwrites_them_has_its_own(files, out, tmp_path, monkeypatch):
+    shutil.copytree(out, tmp_path, dirs_exist_ok=True)
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*.*") if path.parent.name != "checkpoints"}
+    save = ChainStore.save
+
+    def save_and_stop(*arguments):
+        save(*arguments)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(ChainStore, "save", save_and_stop)
+    arguments = "evidence", files[0], "--dates", files[1], *options(coalescent="logistic"), "--out", tmp_path
+    assert "The same command resumes" in command(*arguments, "--overwrite").stderr
+    assert {path: path.read_bytes() for path in before} == before
+    assert [path.name for path in tmp_path.glob("checkpoints/*.npz")] == ["strict_logistic.chains.npz"]
+
+
+def test_families_on_workers_save_part_way_and_give_the_same_results(files, out, tmp_path, monkeypatch):
+    saved = []
+    save = ChainStore.save
+    monkeypatch.setattr(ChainStore, "save", lambda *arguments: saved.append(arguments[1]) or save(*arguments))
+    monkeypatch.setattr("jaxbeb.dating.evidence.families._SECONDS_OF_SPELL", 0.0)
+    jaxbeb.evidence(*files, **QUICK, **MODELS, workers=2, out=tmp_path)
+    assert (tmp_path / "results.json").read_text() == (out / "results.json").read_text()
+    assert len(saved) > len(set(saved)) == 4
 
 
 def test_checkpoints_of_earlier_releases_resume(tmp_path):

@@ -4,7 +4,7 @@ import math
 import threading
 import time
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -23,6 +23,7 @@ from jaxbeb.runtime.threads import available_cores, in_this_context
 _TITLES = {"posterior": "Sampling trees", "gss": "Crossing the stones", "ladder": "Power posteriors"}
 _SECONDS_BETWEEN_SAVES = 10.0
 _MOST_SWEEPS_AT_ONCE = 4096  # of one chain, so that little is lost if the work is stopped
+_SHORTFALL_OF_DISAGREEMENT = 1.2  # runs that disagree are made this much longer, whatever their ESS
 _SHARED_PART = 0.5  # of the target SE, that a bridge between two models may take
 
 
@@ -54,19 +55,27 @@ class _Model:
     def __init__(
         self, name: str, sampler: Sampler, settings: EvidenceSettings, store: Store | None, report: Callable[[], None]
     ) -> None:
-        self.name, self.sampler, self._settings, self._store, self._report = name, sampler, settings, store, report
+        self.name = name
+        self.sampler = sampler
+        self._settings = settings
+        self._store = store
+        self._report = report
         self._most_kept = max(1024, 8 * settings.target_ess // settings.runs)
-        self._saved = time.monotonic(), 0
-        self.shares = dict.fromkeys(["posterior", "gss"] + ["ladder"] * settings.needs_ladder, 0.0)  # that are done
+        self._saved_at = time.monotonic()
+        self._saved_extent = 0
+        self.shares = {"posterior": 0.0, "gss": 0.0}  # of each stage, that is done
+        if settings.needs_ladder:
+            self.shares["ladder"] = 0.0
 
     def _left(self, progress: Progress, stage: str, shortfall: float) -> int:
         """The sweeps that the stage may still take: 0 once it is finished. It also saves and reports."""
         budget = self._settings.max_sweeps
         left = max(budget - progress.sweeps[stage], 0) if shortfall > 1 else 0
-        is_due = not left or time.monotonic() - self._saved[0] > _SECONDS_BETWEEN_SAVES
-        if self._store and is_due and progress.extent != self._saved[1]:
+        is_due = not left or time.monotonic() - self._saved_at > _SECONDS_BETWEEN_SAVES
+        if self._store and is_due and progress.extent != self._saved_extent:
             self._store.save(self.name, progress.as_arrays())
-            self._saved = time.monotonic(), progress.extent
+            self._saved_at = time.monotonic()
+            self._saved_extent = progress.extent
         self.shares[stage] = max(self.shares[stage], 1 / max(shortfall, 1), 1 - left / budget)
         self._report()
         return left
@@ -75,7 +84,10 @@ class _Model:
         target = self._settings.target_ess
         while True:
             found = posterior.mixing_of(self.sampler.problem, posterior.after_burn_in(progress))
-            shortfall = max(target / found.ess, 1.2 * (found.r_hat > posterior.GREATEST_R_HAT))
+            runs_disagree = found.r_hat > posterior.GREATEST_R_HAT
+            shortfall = target / found.ess
+            if runs_disagree:
+                shortfall = max(shortfall, _SHORTFALL_OF_DISAGREEMENT)
             if not (left := self._left(progress, "posterior", shortfall)):
                 break
             held = progress.samples.log_likelihood.shape[1]
@@ -83,8 +95,12 @@ class _Model:
                 held, shortfall, progress.thinning, min(left // progress.runs, _MOST_SWEEPS_AT_ONCE)
             )
             posterior.extend(self.sampler, progress, count, self._most_kept)
-        unmet = [f"the ESS of {found.slowest} is {found.ess:.0f}, short of {target}"] * (found.ess < target)
-        return unmet + [f"the runs disagree (R-hat {found.r_hat:.2f})"] * (found.r_hat > posterior.GREATEST_R_HAT)
+        unmet = []
+        if found.ess < target:
+            unmet.append(f"the ESS of {found.slowest} is {found.ess:.0f}, short of {target}")
+        if runs_disagree:
+            unmet.append(f"the runs disagree (R-hat {found.r_hat:.2f})")
+        return unmet
 
     def _cross_stones(self, progress: Progress, target: float) -> None:
         if not progress.crossings:
@@ -97,20 +113,27 @@ class _Model:
             if other.anchor == name:
                 link = bridges.log_bayes_factor(found.sampled(), other.sampled(), self.sampler.rng("sharing", 0))
                 if link[0].se <= _SHARED_PART * self._settings.target_se:
-                    found.anchor, found.at_anchor, found.from_anchor = name, other.at_anchor, link
+                    found.anchor = name
+                    found.at_anchor = other.at_anchor
+                    found.from_anchor = link
                     self._left(found.progress, "gss", 0.0)
                     return True
         return False
 
     def estimate(self, earlier: Mapping[str, "Future[Finding]"], has_followers: bool) -> Finding:
-        settings, stored = self._settings, self._store and self._store.load(self.name, Progress.from_arrays)
+        settings = self._settings
+        stored = self._store.load(self.name, Progress.from_arrays) if self._store else None
         progress = stored or posterior.warm_up(self.sampler, settings.runs, settings.max_sweeps)
-        self._saved = time.monotonic(), stored.extent if stored else 0
+        self._saved_at = time.monotonic()
+        self._saved_extent = stored.extent if stored else 0
         found = Finding(self.sampler.problem, progress, anchor=self.name)
         if not progress.crossings:
             found.unmet = self._sample_posterior(progress)
         if progress.crossings or not self._share_trees(found, {name: own.result() for name, own in earlier.items()}):
-            self._cross_stones(progress, settings.target_se * math.sqrt(1 - has_followers * _SHARED_PART**2))
+            target = settings.target_se
+            if has_followers:  # their bridges add to this error
+                target *= math.sqrt(1 - _SHARED_PART**2)
+            self._cross_stones(progress, target)
             found.unmet = self._sample_posterior(progress)  # which the stones have made longer
             found.at_anchor = [annealed_paths.estimate(progress, run) for run in each_run(progress.runs)]
             found.from_anchor = [Estimate(0.0, 0.0)] * len(found.at_anchor)
@@ -119,7 +142,8 @@ class _Model:
         return found
 
     def climb_ladder(self, found: Finding) -> None:
-        progress, target = found.progress, self._settings.path_se
+        progress = found.progress
+        target = self._settings.path_se
         if len(progress.rung_spacing) != self._settings.path_steps + 1:
             ladder.descend(self.sampler, progress, self._settings.path_steps)
         while True:
@@ -132,7 +156,8 @@ class _Model:
 
 
 def problems_of(alignment: DatedAlignment, settings: EvidenceSettings) -> dict[str, Problem]:
-    sites, span = sites_of(alignment, settings.substitution.gamma_categories), float(alignment.heights.max())
+    sites = sites_of(alignment, settings.substitution.gamma_categories)
+    span = float(alignment.heights.max())
     return {
         name: problem_of(
             alignment, sites, own.kind, settings.substitution, settings.priors_of(own, span), settings.skyline_groups
@@ -141,14 +166,32 @@ def problems_of(alignment: DatedAlignment, settings: EvidenceSettings) -> dict[s
     }
 
 
+def families_of(problems: Mapping[str, Problem], settings: EvidenceSettings) -> list[list[str]]:
+    """The models in groups that may share trees. A model depends only on the earlier ones of its family."""
+    families: list[list[str]] = []
+    for name, problem in problems.items():
+        for family in families:
+            if settings.share_trees and bridges.can_share(problems[family[0]], problem):
+                family.append(name)
+                break
+        else:
+            families.append([name])
+    return families
+
+
 def estimate_evidence(
     alignment: DatedAlignment,
     settings: EvidenceSettings,
     seed: tuple[int, ...],
     store: Store | None = None,
     progress: Callable[[str, float], None] = lambda stage, share: None,
+    only: Collection[str] = (),
 ) -> dict[str, Finding]:
-    stopping, reporting = threading.Event(), threading.Lock()
+    """Estimate every model's marginal likelihood on this process's cores, or those of `only` some whole families."""
+    problems = {name: one for name, one in problems_of(alignment, settings).items() if name in only or not only}
+    family_of = {name: family for family in families_of(problems, settings) for name in family}
+    stopping = threading.Event()
+    reporting = threading.Lock()
 
     def pulse() -> None:
         if stopping.is_set():
@@ -164,18 +207,14 @@ def estimate_evidence(
         _Model(
             name, Sampler(problem, (*seed, zlib.crc32(name.encode())), settings.batched, pulse), settings, store, report
         )
-        for name, problem in problems_of(alignment, settings).items()
+        for name, problem in problems.items()
     ]
     # These threads only hand out chains to those of `map_on_cores`, and wait. Each waits only on earlier ones.
     drivers = ThreadPoolExecutor(available_cores(), thread_name_prefix="jaxbeb-model")
     try:
         futures: dict[str, Future[Finding]] = {}
         for model in models:
-            family = [
-                one.name
-                for one in models
-                if settings.share_trees and bridges.can_share(one.sampler.problem, model.sampler.problem)
-            ]
+            family = family_of[model.name]
             earlier = {name: futures[name] for name in family if name in futures}
             futures[model.name] = drivers.submit(
                 in_this_context(model.estimate), earlier, len(family) > len(earlier) + 1

@@ -1,6 +1,6 @@
 """A simulation study of how well each estimator tells two dated-tree models apart."""
 
-from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,19 +15,19 @@ from jaxbeb.dating.study.classification import classifications, roc_curves
 from jaxbeb.dating.study.results import EvidenceReplicate, EvidenceStudyResults
 from jaxbeb.dating.study.settings import EvidenceStudyRequest
 from jaxbeb.output.analysis import Analysis
-from jaxbeb.output.checkpoints import Checkpoints
-from jaxbeb.output.folder import OutputFolder, begin_resumable, open_resumable_folder, save
-from jaxbeb.runner.pool import Workers
-from jaxbeb.runner.replicates import gather_replicates
-from jaxbeb.runtime.engine import engine, versions
+from jaxbeb.output.checkpoints import Store, defaults_of
+from jaxbeb.output.folder import OutputFolder
+from jaxbeb.runner.mapping import Runner, SmallItems
+from jaxbeb.runner.replicates import COMPILER_BYTES, Series, gather_replicates, study_store
 from jaxbeb.runtime.memory import require_memory
+
+_FEWEST_FOR_WORKERS = 2  # replicates, each of which takes far longer than a worker's start
 
 
 class _Checked(NamedTuple):
     bytes_each: float
-    folder: OutputFolder | None
-    checkpoints: Checkpoints[EvidenceReplicate] | None
-    resumes: bool
+    folder: OutputFolder
+    store: Store | None
 
 
 def evidence_study(**settings: Any) -> EvidenceStudyResults:
@@ -49,28 +49,47 @@ def check_evidence_study(request: EvidenceStudyRequest) -> _Checked:
         **request.evidence.model_dump(mode="json"),
         **model_identity(request.evidence, 1.0),
     }
-    checkpoints = Checkpoints(request.out, identity, EvidenceReplicate) if request.out else None
-    folder, resumes = open_resumable_folder(request, "evidence_study", (), checkpoints)
-    return _Checked(each, folder, checkpoints, resumes)
+    defaults = defaults_of(request.evidence)
+    defaults["scenarios"] = [(name, defaults_of(design)) for name, design in designs.items()]
+    store = study_store(request.out, identity, defaults)
+    return _Checked(each, OutputFolder(request, "evidence_study", store=store), store)
 
 
 def run_evidence_study(request: EvidenceStudyRequest, progress: Progress = silent) -> EvidenceStudyResults:
-    bytes_each, folder, checkpoints, resumes = check_evidence_study(request)
+    bytes_each, folder, store = check_evidence_study(request)
+    series = Series(EvidenceReplicate, request.replicates * len(request.scenarios), partial(_run_replicate, request))
+    items = SmallItems(bytes_each + COMPILER_BYTES, _FEWEST_FOR_WORKERS)
+    with folder:
+        with Runner(request, request.evidence.batched, progress, items) as runner:
+            replicates = gather_replicates(series, runner, store, progress)
+            made_by = runner.versions()
+        results = _scored(replicates, request, made_by)
+        folder.save(results)
+    return results
 
-    def run(numbers: Sequence[int], workers: Workers) -> Iterator[EvidenceReplicate]:
-        from jaxbeb.dating.study.replicates import run_replicate
 
-        if len(numbers) < 2 or workers.count < 2 or request.evidence.batched:
-            return (run_replicate(request, number) for number in numbers)
-        return workers.map(run_replicate, request, numbers)
+def _run_replicate(request: EvidenceStudyRequest, number: int) -> EvidenceReplicate:
+    from jaxbeb.dating.study.replicates import run_replicate  # here, so that only the process that runs it loads JAX
 
-    with engine(request.device, gpu_suits=request.evidence.batched):
-        begin_resumable(request, "evidence_study", folder, None if resumes else checkpoints)
-        total, made_by = request.replicates * len(request.scenarios), versions()
-        replicates = gather_replicates(run, total, bytes_each, checkpoints, progress)
+    return run_replicate(request, number)
+
+
+def _scored(
+    replicates: list[EvidenceReplicate], request: EvidenceStudyRequest, made_by: dict[str, str]
+) -> EvidenceStudyResults:
     truths = {name: request.true_models(design)[0] for name, design in request.designs().items()}
-    (first, second), short = request.evidence.named_models(), [one for one in replicates if one.unmet]
-    results = EvidenceStudyResults(
+    first, second = request.evidence.named_models()
+    notices = []
+    if short := [one for one in replicates if one.unmet]:
+        notices.append(
+            Notice(
+                "unmet-target",
+                f"In {len(short)} of {len(replicates)} replicates the budget ran out before a target was met, as in "
+                f"{short[0].unmet[0]}. They were scored as they were.",
+                "warning",
+            )
+        )
+    return EvidenceStudyResults(
         schema=1,
         analysis="evidence_study",
         versions=made_by,
@@ -79,18 +98,10 @@ def run_evidence_study(request: EvidenceStudyRequest, progress: Progress = silen
         replicates=tuple(replicates),
         classifications=tuple(classifications(replicates, truths)),
         curves=tuple(roc_curves(replicates, truths)),
-        notices=tuple(
-            Notice(
-                "unmet-target",
-                f"In {len(short)} of {len(replicates)} replicates the budget ran out before a target was met, as in "
-                f"{one.unmet[0]}. They were scored as they were.",
-                "warning",
-            )
-            for one in short[:1]
-        ),
+        notices=tuple(notices),
     )
-    save(results, folder, request.json_only)
-    return results
 
 
-EVIDENCE_STUDY = Analysis(EvidenceStudyRequest, check_evidence_study, run_evidence_study, STUDY_REPORT, resumes=True)
+EVIDENCE_STUDY = Analysis(
+    EvidenceStudyRequest, check_evidence_study, run_evidence_study, STUDY_REPORT, resumes=lambda request: True
+)

@@ -1,6 +1,7 @@
 """A worker's part of a scan. Genes arrive as text and leave as text, so it needs none of the driver's files."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -8,12 +9,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from jaxbeb.errors import InputError
 from jaxbeb.io.text import Source
 from jaxbeb.output.storage import to_json
-from jaxbeb.runtime.engine import engine
 from jaxbeb.selection.inputs import Inputs, read_inputs
 from jaxbeb.selection.run import analyse_gene
 from jaxbeb.selection.scan.outcome import gene_outcome
 from jaxbeb.selection.scan.results import GeneOutcome
-from jaxbeb.selection.scan.worker import start_worker
 from jaxbeb.selection.settings import FitRequest
 
 if TYPE_CHECKING:
@@ -45,11 +44,12 @@ def _batch(size: int) -> "Batch":
     return Batch(size)
 
 
-def fit_genes(jobs: Sequence[GeneJob], batch_size: int, device: str) -> list[Finished]:
-    """With a `batch_size` of 0, one after another."""
-    start_worker()
-    with engine(device, gpu_suits=True):
-        return _batch(batch_size).map(_fit_gene, jobs) if batch_size else [_fit_gene(job) for job in jobs]
+def fit_genes(batch_size: int, jobs: Sequence[GeneJob]) -> list[Finished]:
+    """Fit the genes as one batch or, with a `batch_size` of 0, one after another."""
+    if batch_size:
+        with suppress(Exception):  # one after another, only the gene at fault fails
+            return _batch(batch_size).map(_fit_gene, jobs)
+    return [_fit_gene(job) for job in jobs]
 
 
 def read_gene(job: GeneJob) -> Inputs:

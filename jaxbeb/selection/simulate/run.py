@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from itertools import count
-from typing import Unpack
+from typing import NamedTuple, Unpack
+
+import numpy as np
 
 from jaxbeb.core.progress import Progress, silent
-from jaxbeb.output.analysis import Analysis
-from jaxbeb.output.folder import OutputFolder, open_folder, save
+from jaxbeb.output.analysis import Analysis, WholeJob
+from jaxbeb.output.folder import OutputFolder
 from jaxbeb.runtime.engine import versions
 from jaxbeb.runtime.memory import require_memory
 from jaxbeb.runtime.threads import map_on_cores
@@ -16,7 +18,12 @@ from jaxbeb.selection.simulate.results import SimulatedGene, SimulationResults
 from jaxbeb.selection.simulate.settings import SimulateOptions, SimulateRequest
 
 _TREE_FILE = "simulated.nwk"
-_FILES = (_TREE_FILE, "simulated.fasta", f"simulated_{'[0-9]' * 5}.fasta")
+
+
+class _Checked(NamedTuple):
+    request: SimulateRequest
+    read: ReadDesign
+    folder: OutputFolder
 
 
 def simulate(**options: Unpack[SimulateOptions]) -> SimulationResults:
@@ -24,33 +31,67 @@ def simulate(**options: Unpack[SimulateOptions]) -> SimulationResults:
     return run_simulation(SimulateRequest.checked(options))
 
 
-def check_simulation(request: SimulateRequest) -> tuple[ReadDesign, OutputFolder | None]:
+def check_simulation(request: SimulateRequest) -> _Checked:
     read = read_design(request, request.seed)
-    n_tips, n_codons = len(read.design.tree.tips), read.design.n_codons
+    n_tips = len(read.design.tree.tips)
+    n_codons = read.design.n_codons
     require_memory(
         n_codons * (request.replicates * (3 * n_tips + 100) + 20 * n_tips),
         f"Simulating {request.replicates:,} alignments of {n_tips:,} sequences and {n_codons:,} codons",
         "Simulate fewer at a time, with different seeds.",
     )
-    return read, open_folder(request, "simulate", read.files, _FILES)
+    data = [_TREE_FILE, *(_file_name(request, number) for number in range(1, request.replicates + 1))]
+    return _Checked(request, read, OutputFolder(request, "simulate", read.files, data=data))
+
+
+def _file_name(request: SimulateRequest, number: int) -> str:
+    return f"simulated_{number:05d}.fasta" if request.replicates > 1 else "simulated.fasta"
 
 
 def run_simulation(request: SimulateRequest, progress: Progress = silent) -> SimulationResults:
-    read, folder = check_simulation(request)
+    _, read, folder = check_simulation(request)
+    with folder:
+        results = _simulated(request, read, progress)
+        folder.save(results, _data_files(results))
+    return results
+
+
+def _whole_job(checked: _Checked) -> WholeJob:
+    request, read, _ = checked
+    design = read.design
+
+    def compute() -> tuple[SimulationResults, list[tuple[str, str]]]:
+        results = _simulated(request, read, silent)
+        return results, list(_data_files(results))
+
+    def made(results: SimulationResults) -> bool:
+        gene = results.genes[0]
+        return (
+            isinstance(request.model, str | None)  # a user's own is known only by name
+            and (results.tree, results.model) == (design.tree.newick(), design.model.name)
+            and np.array_equal(results.codon_frequencies, design.frequencies)
+            and len(gene.class_of_site) == design.n_codons
+            and design.values.items() <= gene.parameters.items()
+        )
+
+    return WholeJob(compute, made)
+
+
+def _simulated(request: SimulateRequest, read: ReadDesign, progress: Progress) -> SimulationResults:
     progress("Starting the engine", 0.0)
     from jaxbeb.selection.simulate.alignments import simulate as simulate_one
 
-    design, done = read.design, count(1)
+    design = read.design
+    done = count(1)
 
     def gene(number: int) -> SimulatedGene:
         alignment, values, classes, class_of_site = simulate_one(design, (request.seed, number))
         sequences = {name: "".join(alignment.codons(row)) for row, name in enumerate(alignment.names)}
-        file = f"simulated_{number:05d}.fasta" if request.replicates > 1 else "simulated.fasta"
         progress("Simulating", next(done) / request.replicates)
-        return SimulatedGene(file, values, classes, class_of_site, sequences)
+        return SimulatedGene(_file_name(request, number), values, classes, class_of_site, sequences)
 
     genes = map_on_cores(gene, range(1, request.replicates + 1))
-    results = SimulationResults(
+    return SimulationResults(
         schema=1,
         analysis="simulate",
         versions=versions(),
@@ -61,8 +102,6 @@ def run_simulation(request: SimulateRequest, progress: Progress = silent) -> Sim
         genes=tuple(genes),
         notices=tuple(read.notices),
     )
-    save(results, folder, request.json_only, _data_files(results))
-    return results
 
 
 def _data_files(results: SimulationResults) -> Iterator[tuple[str, str]]:
@@ -71,4 +110,10 @@ def _data_files(results: SimulationResults) -> Iterator[tuple[str, str]]:
         yield gene.file, "".join(f">{name}\n{row}\n" for name, row in (gene.sequences or {}).items())
 
 
-SIMULATE = Analysis(SimulateRequest, check_simulation, run_simulation, REPORT)
+def _data_names(results: SimulationResults) -> list[str]:
+    return [_TREE_FILE, *(gene.file for gene in results.genes)]
+
+
+SIMULATE = Analysis(
+    SimulateRequest, check_simulation, run_simulation, REPORT, whole_job=_whole_job, data_names=_data_names
+)

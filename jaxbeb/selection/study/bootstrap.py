@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 
 from jaxbeb.core.arrays import Floats
-from jaxbeb.runner.pool import Workers
 from jaxbeb.selection.fit.search import with_last_class
 from jaxbeb.selection.likelihood.gene import Gene
 from jaxbeb.selection.models.choice import Selection
@@ -16,7 +15,9 @@ from jaxbeb.selection.results import SIGNIFICANCE, Bootstrap, ModelFit, RatioTes
 from jaxbeb.selection.settings import FitRequest
 from jaxbeb.selection.simulate.design import Design, design_of_fit
 from jaxbeb.selection.study.job import Job
-from jaxbeb.selection.study.runner import run_replicates
+from jaxbeb.selection.study.results import Replicate
+
+_TIED = 1e-6  # statistics that differ by less are equal, but for the optimiser's error
 
 
 def bootstrap(
@@ -25,23 +26,20 @@ def bootstrap(
     fits: Mapping[str, ModelFit],
     selection: Selection,
     request: FitRequest,
-    workers: Workers,
-    finished: Callable[[], None],
+    replicates_of: Callable[[Job], list[Replicate]],
 ) -> Bootstrap:
+    """Simulate the test under its null and then, if the alternative can express it, under the stated effect."""
     models = {model.name: model for model in selection.models}
-    null, tree = fits[test.null], replace(gene.tree, lengths=fits[test.null].branch_lengths)
+    null = fits[test.null]
+    tree = replace(gene.tree, lengths=null.branch_lengths)
     design = design_of_fit(test.null, null, tree, len(gene.alignment.columns), gene.alignment.code, request.codon_freq)
-    design, pair = replace(design, like=gene.alignment), [models[test.null], models[test.alternative]]
+    design = replace(design, like=gene.alignment)
+    pair = [models[test.null], models[test.alternative]]
 
     def simulated(design: Design, stream: int) -> tuple[Floats, Floats]:
         """Statistics and p-values, of the replicates that could be fitted."""
         job = Job(design, (request.seed, stream), gene.tree, request, replace(selection, models=pair), with_sites=False)
-        found: dict[int, RatioTest] = {}
-        for one in run_replicates(job, range(1, request.bootstrap + 1), request.bootstrap, workers):
-            finished()
-            if one.tests:
-                found[one.number] = one.tests[0]
-        tests = [found[number] for number in sorted(found)]
+        tests = [one.tests[0] for one in replicates_of(job) if one.tests]
         return np.array([own.statistic for own in tests]), np.array([own.p_value for own in tests])
 
     under_null, null_p_values = simulated(design, 0)
@@ -49,7 +47,7 @@ def bootstrap(
 
     def p_value(statistics: Floats) -> Floats:
         """The gene itself counts as a replicate (Davison and Hinkley 1997), so p is never 0."""
-        return (1 + len(ordered) - np.searchsorted(ordered, statistics - 1e-6)) / (1 + len(ordered))
+        return (1 + len(ordered) - np.searchsorted(ordered, statistics - _TIED)) / (1 + len(ordered))
 
     effect = _effect(models[test.alternative], test.null, null, request)
     under_effect, p_values = np.zeros((2, 0))
@@ -78,7 +76,8 @@ def _effect(alternative: CodonModel, null_name: str, null: ModelFit, request: Fi
     nested = next(one for one in alternative.nested if one.test and one.name == null_name)
     values = nested.embed({name: parameter.estimate for name, parameter in null.parameters.items()})
     values = {**alternative.central_values, **values, **alternative.fixed}
-    omega, share = request.effect_omega, request.effect_share if alternative.is_mixture else 1.0
+    omega = request.effect_omega
+    share = request.effect_share if alternative.is_mixture else 1.0
     for name in reversed([] if alternative.label_per_branch else alternative.space.omegas):
         trial = with_last_class(alternative.space, values, omega, request.effect_share, name)
         affected = sum(row[0] for row in alternative.rows(trial).values() if row[-1] == omega)

@@ -7,6 +7,8 @@ from jaxbeb.selection.models.choice import Selection
 from jaxbeb.selection.settings import FitRequest
 from jaxbeb.selection.simulate.design import Design
 
+FEWEST_FOR_WORKERS = 4  # replicates; each worker takes over a second to load JAX
+
 
 @dataclass(frozen=True, eq=False)
 class Job:

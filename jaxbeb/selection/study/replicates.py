@@ -1,12 +1,17 @@
 """Simulate and fit replicates, one at a time or as a batch."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from jaxbeb.core.progress import Progress
 from jaxbeb.errors import InputError
+from jaxbeb.output.checkpoints import Store
+from jaxbeb.runner.mapping import Runner
+from jaxbeb.runner.replicates import Series, gather_replicates
 from jaxbeb.selection.fit.analysis import require_possible
 from jaxbeb.selection.fit.description import ratio_tests_of, site_posteriors
 from jaxbeb.selection.fit.fitting import Fitter
@@ -16,38 +21,57 @@ from jaxbeb.selection.simulate.alignments import simulate
 from jaxbeb.selection.study.job import Job
 from jaxbeb.selection.study.results import Replicate, ReplicateFit
 
+if TYPE_CHECKING:
+    from jaxbeb.selection.fit.batch import Batch
+
 BATCH = 32  # replicates
 _DECIMALS = 6
-_last_fitter: list[Fitter] = []  # in a worker; its buffers are reused by the next replicate's
+_last_fitter: list[Fitter] = []  # while it lives, the next replicate's reuses its buffers
 
 
-def run_in_worker(job: Job, number: int) -> Replicate:
+def fit_replicates(
+    job: Job,
+    total: int,
+    batched: bool | None,
+    runner: Runner,
+    store: Store | None,
+    progress: Progress,
+    prefix: str = "",
+) -> list[Replicate]:
+    """The replicates 1 to `total`, from the store or else fitted now. `prefix` begins the names of their files."""
+    run_batch = partial(_run_batch, job, min(BATCH, total))
+    series = Series(Replicate, total, partial(_run_one, job), run_batch, BATCH, batched, prefix)
+    try:
+        return gather_replicates(series, runner, store, progress)
+    finally:
+        _last_fitter.clear()
+        _batch.cache_clear()
+
+
+def _run_one(job: Job, number: int) -> Replicate:
     replicate, fitter = _run(job, number)
     _last_fitter[:] = [fitter]
     return replicate
 
 
-def run_in_turn(job: Job, numbers: Sequence[int]) -> Iterator[Replicate]:
-    return (replicate for replicate, _ in map(partial(_run, job), numbers))
-
-
-def run_batched(job: Job, numbers: Sequence[int], total: int) -> Iterator[Replicate]:
-    """A replicate's batch depends only on its number and the `total`, so that a resumed study repeats it exactly."""
+@cache
+def _batch(size: int) -> "Batch":
     from jaxbeb.selection.fit.batch import Batch
 
-    batch, wanted = Batch(min(BATCH, total)), set(numbers)
-    for first in sorted({number - (number - 1) % BATCH for number in wanted}):
-        found = batch.map(partial(_run, job), range(first, min(first + BATCH, total + 1)))
-        yield from (replicate for replicate, _ in found if replicate.number in wanted)
+    return Batch(size)
+
+
+def _run_batch(job: Job, size: int, numbers: Sequence[int]) -> list[Replicate]:
+    return [replicate for replicate, _ in _batch(size).map(partial(_run, job), numbers)]
 
 
 def _run(job: Job, number: int, warm_start: WarmStart = no_warm_start) -> tuple[Replicate, Fitter]:
-    simulated, request = simulate(job.design, (*job.seed, number)), job.request
+    simulated = simulate(job.design, (*job.seed, number))
+    request = job.request
     gene = Gene(simulated.alignment, job.tree, request.codon_freq, request.estimate_freq)
     fitter = Fitter(gene, request.branch_lengths, job.selection.base, warm_start)
-    return _fitted(
-        job, Replicate(1, number, simulated.values, (simulated.omegas > 1).astype(int), {}, ()), fitter
-    ), fitter
+    unfitted = Replicate(1, number, simulated.values, (simulated.omegas > 1).astype(int), {}, ())
+    return _fitted(job, unfitted, fitter), fitter
 
 
 def _fitted(job: Job, replicate: Replicate, fitter: Fitter) -> Replicate:

@@ -1,7 +1,7 @@
 """A simulation study, from settings to scores."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,30 +10,34 @@ from jaxbeb.core.notices import Notice
 from jaxbeb.core.progress import Progress, silent
 from jaxbeb.errors import InputError
 from jaxbeb.output.analysis import Analysis
-from jaxbeb.output.checkpoints import Checkpoints
-from jaxbeb.output.folder import OutputFolder, begin_resumable, open_resumable_folder, save
-from jaxbeb.runner.pool import Workers
-from jaxbeb.runner.replicates import gather_replicates
-from jaxbeb.runtime.engine import engine, versions
-from jaxbeb.runtime.memory import require_memory
+from jaxbeb.output.checkpoints import Store, defaults_of
+from jaxbeb.output.folder import OutputFolder
+from jaxbeb.runner.mapping import Runner, SmallItems
+from jaxbeb.runner.replicates import COMPILER_BYTES, study_store
+from jaxbeb.runtime.memory import require_address_space, require_memory
 from jaxbeb.selection.likelihood.memory import estimated_bytes, gpu_suits
 from jaxbeb.selection.models.choice import select_models
 from jaxbeb.selection.settings import FitRequest, own_models
 from jaxbeb.selection.simulate.design import Design
 from jaxbeb.selection.simulate.inputs import read_design
 from jaxbeb.selection.study import scoring
-from jaxbeb.selection.study.job import Job
+from jaxbeb.selection.study.job import FEWEST_FOR_WORKERS, Job
 from jaxbeb.selection.study.report import REPORT
 from jaxbeb.selection.study.results import Replicate, StudyResults
 from jaxbeb.selection.study.settings import StudyRequest
+
+# The settings of `simulate` that the identity has by way of the design. Any other one counts as it is written.
+_IN_THE_DESIGN = {
+    *("tree", "tips", "tree_length", "foreground", "foreground_clade", "codons", "frequencies", "genetic_code"),
+    *("model", "classes", "from_fit", "parameters", "from_prior", "priors"),
+}
 
 
 class _Checked(NamedTuple):
     job: Job
     bytes_each: float
-    folder: OutputFolder | None
-    checkpoints: Checkpoints[Replicate] | None
-    resumes: bool
+    folder: OutputFolder
+    store: Store | None
     notices: list[Notice]
 
 
@@ -44,7 +48,8 @@ def study(**settings: Any) -> StudyResults:
 
 def check_study(request: StudyRequest) -> _Checked:
     read = read_design(request.simulate, request.seed)
-    design, tree = read.design, read.design.tree.unrooted()
+    design = read.design
+    tree = design.tree.unrooted()
     own = {"alignment": "a replicate", "tree": "the tree", "se": "none", "device": request.device}
     fit = FitRequest.checked(dict(request.fit) | own)
     if fit.branch_lengths == "proportional" and not tree.lengths.any():
@@ -54,9 +59,11 @@ def check_study(request: StudyRequest) -> _Checked:
     each = estimated_bytes((len(tree.tips), design.n_codons), tree, selection.models, fit)
     scores = request.replicates * design.n_codons * (64 + 16 * len(selection.models))
     require_memory(each + scores, "The study", "Use fewer replicates, sequences or codons.")
-    checkpoints = Checkpoints(request.out, _identity(request, job), Replicate) if request.out else None
-    folder, resumes = open_resumable_folder(request, "study", read.files, checkpoints)
-    return _Checked(job, each, folder, checkpoints, resumes, read.notices + selection.notices)
+    defaults = defaults_of(request.simulate, "simulate.") | defaults_of(request.fit, "fit.")
+    defaults |= {"simulate.own_models": [], "fit.own_models": []}
+    store = study_store(request.out, _identity(request, job), defaults)
+    folder = OutputFolder(request, "study", read.files, store)
+    return _Checked(job, each, folder, store, read.notices + selection.notices)
 
 
 def _identity(request: StudyRequest, job: Job) -> dict[str, Any]:
@@ -64,7 +71,7 @@ def _identity(request: StudyRequest, job: Job) -> dict[str, Any]:
     design: Design = job.design
     fit = request.fit.model_dump(mode="json") | {"models": [model.name for model in job.selection.models]}
     mutation = design.mutation_frequencies
-    simulate = {
+    simulate = request.simulate.model_dump(mode="json", exclude=_IN_THE_DESIGN) | {
         "tree": hashlib.sha256(job.design.tree.newick().encode()).hexdigest(),
         "codons": design.n_codons,
         "genetic_code": design.code.number,
@@ -74,10 +81,8 @@ def _identity(request: StudyRequest, job: Job) -> dict[str, Any]:
         "priors": {key: str(prior) for key, prior in design.priors.items()},
         "frequencies": np.round(np.append(design.frequencies, [] if mutation is None else mutation), 12).tolist(),
     }
-    simulate["own_models"], fit["own_models"] = (
-        own_models([request.simulate.model]),
-        own_models(request.fit.models or ()),
-    )
+    simulate["own_models"] = own_models([request.simulate.model])
+    fit["own_models"] = own_models(request.fit.models or ())
     parts = {"simulate": simulate, "fit": fit}
     return {"seed": request.seed} | {
         f"{part}.{key}": value for part, own in parts.items() for key, value in own.items()
@@ -85,26 +90,31 @@ def _identity(request: StudyRequest, job: Job) -> dict[str, Any]:
 
 
 def run_study(request: StudyRequest, progress: Progress = silent) -> StudyResults:
-    job, bytes_each, folder, checkpoints, resumes, notices = check_study(request)
+    job, bytes_each, folder, store, notices = check_study(request)
+    n_cells = len(job.tree.tips) * job.design.n_codons
+    # Workers elsewhere use the GPUs that they were given.
+    suits = bool(request.scheduler or request.batched) or gpu_suits(n_cells, repeated=True)
+    with folder:
+        with Runner(request, suits, progress, SmallItems(bytes_each + COMPILER_BYTES, FEWEST_FOR_WORKERS)) as runner:
+            require_address_space()
+            from jaxbeb.selection.study.replicates import fit_replicates
 
-    def run(numbers: Sequence[int], workers: Workers) -> Iterator[Replicate]:
-        from jaxbeb.selection.study.runner import run_replicates
-
-        return run_replicates(job, numbers, request.replicates, workers, request.batched)
-
-    suits = request.batched or gpu_suits(len(job.tree.tips) * job.design.n_codons, repeated=True)
-    with engine(request.device, suits):
-        begin_resumable(request, "study", folder, None if resumes else checkpoints)
-        replicates = gather_replicates(run, request.replicates, bytes_each, checkpoints, progress)
-        results = _scored(replicates, job.design, request, notices)
-    save(results, folder, request.json_only)
+            replicates = fit_replicates(job, request.replicates, request.batched, runner, store, progress)
+            made_by = runner.versions()
+        results = _scored(replicates, job.design, request, notices, made_by)
+        folder.save(results)
     return results
 
 
 def _scored(
-    replicates: Sequence[Replicate], design: Design, request: StudyRequest, notices: list[Notice]
+    replicates: Sequence[Replicate],
+    design: Design,
+    request: StudyRequest,
+    notices: list[Notice],
+    made_by: dict[str, str],
 ) -> StudyResults:
-    fitted, failures = [one for one in replicates if not one.failure], [one for one in replicates if one.failure]
+    fitted = [one for one in replicates if not one.failure]
+    failures = [one for one in replicates if one.failure]
     if not fitted:
         raise InputError(f"No replicate could be fitted: {failures[0].failure}", "Change the settings under `fit`.")
     if failures:
@@ -126,7 +136,7 @@ def _scored(
     return StudyResults(
         schema=1,
         analysis="study",
-        versions=versions(),
+        versions=made_by,
         settings=request.recorded(),
         tree=design.tree.newick(),
         codons=design.n_codons,
@@ -139,4 +149,4 @@ def _scored(
     )
 
 
-STUDY = Analysis(StudyRequest, check_study, run_study, REPORT, resumes=True)
+STUDY = Analysis(StudyRequest, check_study, run_study, REPORT, resumes=lambda request: True)

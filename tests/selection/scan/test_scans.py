@@ -12,7 +12,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-import dask
 import numpy as np
 import psutil
 import pytest
@@ -23,9 +22,8 @@ from hypothesis import strategies as st
 import jaxbeb
 from jaxbeb import InputError
 from jaxbeb.models import CodonModel, Omega
-from jaxbeb.output import checkpoints
 from jaxbeb.selection.inputs import read_inputs
-from jaxbeb.selection.scan import cluster
+from jaxbeb.selection.scan import gene_store
 from jaxbeb.selection.scan.false_discovery import with_q_values
 from jaxbeb.selection.scan.gene_list import list_genes
 from jaxbeb.selection.scan.results import GeneOutcome, GeneTest
@@ -95,7 +93,7 @@ def test_each_gene_gets_what_fit_gives_it(home, scanned):
     sites = []
     for name in sorted(GOOD):
         alone = jaxbeb.fit(home / f"genes/{name}.fasta", home / "species.nwk", **OPTIONS)
-        stored = jaxbeb.load_results(checkpoints.gene_folder(home / "out", name))
+        stored = jaxbeb.load_results(gene_store.gene_folder(home / "out", name))
         assert statistics(scanned)[name] == pytest.approx(alone.tests[0].statistic, abs=1e-5)
         np.testing.assert_allclose(stored.fits["A"].beb.p_positive, alone.fits["A"].beb.p_positive, atol=1e-5)
         sites += (np.flatnonzero(alone.fits["A"].beb.p_positive > 0.95) + 1).tolist()
@@ -148,7 +146,7 @@ def test_names_stay_text_and_any_gene_can_be_reported(home, scanned):
     assert "<b>x" not in (page := (home / "out/report.html").read_text()) and "&lt;b&gt;x" in page
     assert not any(row["gene"].startswith("=") for row in table(home / "out/genes.tsv"))
     assert command("report", home / "out", "--gene", "<b>x").exit_code == 0
-    assert (checkpoints.gene_folder(home / "out", "<b>x") / "report.html").is_file()
+    assert (gene_store.gene_folder(home / "out", "<b>x") / "report.html").is_file()
     assert [command("report", home / "out", "--gene", name).exit_code for name in ("stop", "../..")] == [2, 2]
 
 
@@ -254,13 +252,13 @@ def test_a_manifests_other_columns_are_passed_over_unless_misspelt(tmp_path):
 
 
 def test_a_full_disk_loses_no_finished_gene(scanned, run, tmp_path, monkeypatch):
-    def write_whole(folder, files, write=checkpoints.write_whole):
+    def write_whole(folder, files, write=gene_store.write_whole):
         if len(list(tmp_path.glob("by-gene/*/results.json"))) == 2:
             raise OSError(errno.ENOSPC, "No space left on device")
         write(folder, files)
 
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
-        patch.setattr(checkpoints, "write_whole", write_whole)
+        patch.setattr(gene_store, "write_whole", write_whole)
         run(out=tmp_path)
     before = written(tmp_path)  # one whole gene, and one without its outcome
     assert statistics(run(out=tmp_path)) == pytest.approx(statistics(scanned))
@@ -304,9 +302,8 @@ def test_a_gene_that_kills_its_worker_is_the_only_one_to_fail(home, run, tmp_pat
             frame = frame.f_back
         return frame and frame.f_locals["job"].name == "g0"
 
-    with dask.config.set({"distributed.scheduler.allowed-failures": 0}):
-        model = CodonModel("fatal", {"omega": Omega()}, rows)
-        results = jaxbeb.scan(copies(home, tmp_path, 3), home / "species.nwk", models=[model], se="none", workers=1)
+    model = CodonModel("fatal", {"omega": Omega()}, rows)
+    results = jaxbeb.scan(copies(home, tmp_path, 3), home / "species.nwk", models=[model], se="none", workers=1)
     assert [gene.status for gene in results.genes] == ["failed", "ok", "ok"]
     assert "worker was ended" in results.genes[0].reason
 
@@ -324,7 +321,7 @@ def test_a_stopped_driver_leaves_no_worker_and_resumes(home, scanned, run, tmp_p
         sockets = [one for process in (driver, *children) for one in process.net_connections()]
         driver.send_signal(stop)
         assert survivors(children) == [] and "Traceback" not in driver.stderr.read()
-    assert len(children) >= 2 and {one.laddr.ip for one in sockets if one.status == "LISTEN"} == {"127.0.0.1"}
+    assert len(children) >= 2 and not sockets
     kept = {name: when for name, when in written(out).items() if (out / f"by-gene/{name}/outcome.json").exists()}
     assert 0 < len(kept) < 12 and not (out / "results.json").exists()
     assert list(statistics(run(genes, out=out)).values()) == pytest.approx([statistics(scanned)["whole"]] * 12)
@@ -353,7 +350,7 @@ def test_a_mangled_manifest_is_read_or_refused(tmp_path_factory, text):
 
 def test_genes_stored_by_an_earlier_release_are_not_fitted_again(tmp_path, monkeypatch):
     shutil.copytree(STORED, tmp_path, dirs_exist_ok=True)
-    monkeypatch.delattr(cluster, "connected")
+    monkeypatch.delattr("jaxbeb.runner.mapping.Runner.start")
     resumed = jaxbeb.run_config(tmp_path / "scan.yaml", out=tmp_path)
     (now,), (then,) = resumed.genes, jaxbeb.load_results(STORED).genes
     assert (now.key, now.status, now.sites) == (then.key, "ok", then.sites)
