@@ -29,7 +29,8 @@ NULL = {"kappa": 2.5, "p0": 0.65, "p1": 0.25, "omega0": 0.1}
 
 def make_genes(home, count):
     """Each gene's kind, by name."""
-    rng, kinds = np.random.default_rng(6), {}
+    rng = np.random.default_rng(6)
+    kinds = {}
     species = random_tree(40, 0.07, rng)
     species.lengths[species.names.index("t1") - 1] = 0.3
     (home / "species.nwk").write_text(species.newick())
@@ -55,7 +56,9 @@ def make_genes(home, count):
 def scan(home, genes, out, *options):
     """Wall seconds, the CPU seconds of all its processes, and their summed memory in MiB over time."""
     command = [sys.executable, "-m", "jaxbeb", "scan", genes, "--tree", "species.nwk", "--out", out, *map(str, options)]
-    began, cpu, memory = time.perf_counter(), {}, []
+    began = time.perf_counter()
+    cpu = {}
+    memory = []
     with psutil.Popen(
         command + [f"--{key}={value}" for key, value in OPTIONS.items()], cwd=home, stdout=subprocess.DEVNULL
     ) as driver:
@@ -119,10 +122,8 @@ def codeml(home, kinds, sample=6):
     jobs = [(name, model) for name in names for model in ("A-null", "A")]
     with ThreadPoolExecutor(psutil.cpu_count()) as pool:
         runs = list(pool.map(lambda job: time_codeml(home / job[0], MODELS[job[1]]), jobs))
-    peer, gain = (
-        sum(run.seconds for run in runs),
-        min(fits[n][m].lnL - run.lnL for (n, m), run in zip(jobs, runs, strict=True)),
-    )
+    peer = sum(run.seconds for run in runs)
+    gain = min(fits[name][model].lnL - run.lnL for (name, model), run in zip(jobs, runs, strict=True))
     print(
         f"{sample} genes: {cpu:.1f} CPU s, start-up included, against codeml's {peer:.0f}, which is {peer / cpu:.0f}x"
     )

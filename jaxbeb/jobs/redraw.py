@@ -36,6 +36,8 @@ def write_report(folder: str | PathLike[str], gene: str | None = None) -> Path:
     require_writable(home / FIGURES, "Copy results.json to a folder that can be written.")
     try:
         return redraw(results, home)
+    except InputError:
+        raise
     except (LookupError, ValueError, TypeError, AssertionError) as error:
         raise InputError(
             f"{folder}: the parts of results.json do not fit together ({error!r:.100}).",
