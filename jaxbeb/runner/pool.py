@@ -87,6 +87,8 @@ class LocalPool:
         _allow_open_files(_FILES_PER_WORKER * count + _OTHER_FILES)
         share = {CORES_VARIABLE: str(cores_each), MEMORY_VARIABLE: str(job_memory() // count)}
         share |= dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+        # loky would take a large gene's buffers for a leak, and restart its worker with a warning.
+        share["LOKY_MAX_MEMORY_LEAK_SIZE"] = str(job_memory())
         self._workers = []
         for index in range(count):
             own_gpu = {"CUDA_VISIBLE_DEVICES": gpus[index % len(gpus)]} if gpus else {}

@@ -50,7 +50,8 @@ def bootstrap(
         return (1 + len(ordered) - np.searchsorted(ordered, statistics - _TIED)) / (1 + len(ordered))
 
     effect = _effect(models[test.alternative], test.null, null, request)
-    under_effect, p_values = np.zeros((2, 0))
+    under_effect = np.zeros(0)
+    p_values = np.zeros(0)
     if effect:
         under_effect, p_values = simulated(replace(design, model=pair[1], values=effect), 1)
     can_pass = p_value(np.array(np.inf)) <= SIGNIFICANCE

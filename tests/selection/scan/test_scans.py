@@ -229,7 +229,7 @@ def test_a_gene_may_lack_a_species_that_the_settings_name(home, tmp_path):
 
 def test_a_foreground_of_gaps_is_a_warning_and_pruning_is_not(home, scanned, run, tmp_path):
     (tmp_path / "gaps.fa").write_text((home / "genes/lost.fasta").read_text() + ">a\n" + "-" * 180)
-    assert "no data" in " ".join(run(tmp_path).genes[0].warnings)
+    assert "no data" in " ".join(run(tmp_path).genes[0].tests[0].warnings)
     assert not any("pruned" in text for gene in scanned.genes for text in gene.warnings)
 
 
