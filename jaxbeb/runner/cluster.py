@@ -32,9 +32,9 @@ class Cluster:
         """Wait for a worker, and refuse one whose jaxbeb is not this one."""
 
         def version() -> str:  # a closure is sent whole, so the worker needs none of this release's modules
-            import jaxbeb
+            from jaxbeb._version import __version__ as installed
 
-            return jaxbeb.__version__
+            return installed
 
         try:
             found = self._client.submit(version, pure=False).result()
