@@ -9,6 +9,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 from jaxbeb.dating.settings import file_stem
+from jaxbeb.errors import InputError
 from jaxbeb.output.checkpoints import SCHEMA, Store, newer_schema
 
 _CHAINS = ".chains.npz"
@@ -30,13 +31,20 @@ class ChainStore(Store):
             return None
         path = self.folder / (file_stem(model) + _CHAINS)
         try:
-            with path.open("rb") as file, np.load(file) as arrays:
-                schema = int(arrays["schema"])
-                if schema <= SCHEMA:
-                    return restore(arrays)
+            with path.open("rb") as file, np.load(file) as archive:
+                arrays = dict(archive)  # which checks each one's checksum
+            schema = int(arrays["schema"])
         except _DAMAGE:
             return None
-        raise newer_schema(path, schema)
+        if schema > SCHEMA:
+            raise newer_schema(path, schema)
+        try:
+            return restore(arrays)
+        except (ValueError, LookupError) as error:  # the file is whole, so it is not to be discarded unasked
+            raise InputError(
+                f"{path}: is not a checkpoint that this jaxbeb can read ({error!s:.100}).",
+                "If a newer jaxbeb wrote it, upgrade; or delete it, to sample that model again.",
+            ) from None
 
     def save(self, model: str, arrays: Mapping[str, Any]) -> None:
         content = io.BytesIO()

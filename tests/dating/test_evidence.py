@@ -151,9 +151,10 @@ def test_damaged_chains_are_sampled_again_but_those_of_a_newer_release_are_kept(
     chains.write_bytes(chains.read_bytes()[:5000])
     assert command(*arguments).exit_code == 0
     assert (tmp_path / "results.json").read_text() == (out / "results.json").read_text()
-    np.savez(chains, schema=2)
-    refused = command(*arguments, "--overwrite")
-    assert (refused.exit_code, "newer jaxbeb" in refused.stderr, chains.stat().st_size < 1000) == (2, True, True)
+    for schema in (1, 2):  # whole files, with other arrays than ours
+        np.savez(chains, schema=schema)
+        refused = command(*arguments, "--overwrite")
+        assert (refused.exit_code, "newer jaxbeb" in refused.stderr, chains.stat().st_size < 1000) == (2, True, True)
 
 
 def test_results_stay_until_a_run_that_overwrites_them_has_its_own(files, out, tmp_path, monkeypatch):
