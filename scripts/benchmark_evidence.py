@@ -6,6 +6,7 @@ nothing. BEAST's runs take hours, and are kept in the folder WORK; those that ar
 
 import argparse
 import json
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -78,7 +79,8 @@ def run_beast(folder, text, seed):
 def run_jaxbeb(case, folder, cache, seed):
     config = {"analysis": "evidence", "alignment": "data.fasta", "dates": "dates.tsv", "seed": seed, **SETTINGS}
     (folder / "evidence.yaml").write_text(json.dumps(config | {"clock": case.clock, "coalescent": "exponential"}))
-    command = [sys.executable, "-m", "jaxbeb", "run", "evidence.yaml", "--out", f"jaxbeb-{seed}", "--overwrite"]
+    command = [sys.executable, "-m", "jaxbeb", "run", "evidence.yaml", "--out", f"jaxbeb-{seed}"]
+    shutil.rmtree(folder / f"jaxbeb-{seed}", ignore_errors=True)  # or it would resume, and take no time
     usage = measure(command, folder, JAXBEB_CACHE_DIR=cache, JAXBEB_CORES="1")
     (found,) = json.loads((folder / f"jaxbeb-{seed}/results.json").read_text())["evidence"].values()
     return usage, found

@@ -6,6 +6,7 @@ BEAST (apt-get install beast-mcmc libhmsbeagle-java).
 
 import argparse
 import json
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -23,10 +24,11 @@ LEAST_GAIN = 20  # over BEAST's efficiency
 def runs(reference, scratch, seeds, *changes):
     """CPU seconds and results; only the first run has to compile."""
     for seed in range(1, seeds + 1):
-        options = [f"--set={change}" for change in changes] + [f"--seed={seed}", "--out=out", "--overwrite"]
+        options = [f"--set={change}" for change in changes] + [f"--seed={seed}", "--out=out"]
         command = [sys.executable, "-m", "jaxbeb", "run", reference / "evidence.yaml", *options]
         usage = measure(command, scratch, JAXBEB_CORES="1", JAXBEB_CACHE_DIR=str(scratch / "cache"))
         yield usage.cpu, json.loads((scratch / "out/results.json").read_text())["evidence"]
+        shutil.rmtree(scratch / "out")  # or a later run with the same settings would resume from it
 
 
 def spread(found, model, estimator):

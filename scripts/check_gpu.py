@@ -62,7 +62,7 @@ def compare(name, devices):
         folder, found = Path(scratch), []
         arguments = [*JAXBEB, *command(folder)]
         for device in devices:
-            runs = ([*arguments, "--device", device, "--out", f"{device}{k}", "--overwrite"] for k in (1, 2))
+            runs = ([*arguments, "--device", device, "--out", f"{device}{k}"] for k in (1, 2))
             times = [measure(run, folder, JAXBEB_CACHE_DIR=str(folder / "cache")).wall for run in runs]
             print(f"{name} on the {device.upper()}: first run {times[0]:.1f} s, cached {times[1]:.1f} s", flush=True)
             found.append(answers(jaxbeb.load_results(folder / f"{device}2")))

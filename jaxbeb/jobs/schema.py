@@ -23,10 +23,12 @@ def json_schema() -> dict[str, Any]:
     for definition in definitions.values():
         for setting in definition["properties"].values():
             setting.pop("title", None)
+    # A sweep spreads its cases over workers, whatever their analysis.
+    of_a_sweep = {key: definitions[requests["fit"].__name__]["properties"][key] for key in ("workers", "scheduler")}
     for name, request in requests.items():
         definition = definitions[request.__name__]
         kind = {"const": name, "description": "The kind of analysis."}
-        definition["properties"] = {"analysis": kind, **definition["properties"], **_OF_EVERY_CONFIG}
+        definition["properties"] = {"analysis": kind, **of_a_sweep, **definition["properties"], **_OF_EVERY_CONFIG}
         # A sweep may supply the required settings.
         definition["anyOf"] = [{"required": definition.pop("required", [])}, {"required": ["sweep"]}]
     return {

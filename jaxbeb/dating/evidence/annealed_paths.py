@@ -146,6 +146,3 @@ def add_paths(sampler: Sampler, progress: SamplingProgress, shortfall: float, sw
 
     fresh = extend(sampler, progress, spacing * paths, most_kept, "gss")
     _anneal(sampler, progress, fitted, picked(fresh, np.s_[:, spacing - 1 : spacing * paths : spacing]), stones)
-
-
-cross_once = add_paths  # former name

@@ -11,24 +11,24 @@ from typing import Any, Protocol
 
 from jaxbeb.dating.alignment import DatedAlignment
 from jaxbeb.dating.evidence import annealed_paths, bridges, ladder
-from jaxbeb.dating.evidence.estimators import Estimate, path_sampling, stepping_stone
+from jaxbeb.dating.evidence.estimators import MonteCarloEstimate, path_sampling, stepping_stone
 from jaxbeb.dating.mcmc import posterior
-from jaxbeb.dating.mcmc.checkpoint import Progress
+from jaxbeb.dating.mcmc.checkpoint import SamplingProgress
 from jaxbeb.dating.mcmc.diagnostics import each_run
 from jaxbeb.dating.mcmc.sampler import Sampler
 from jaxbeb.dating.model.problem import Problem, problem_of, sites_of
 from jaxbeb.dating.settings import EvidenceSettings
 from jaxbeb.runtime.threads import available_cores, in_this_context
 
-_TITLES = {"posterior": "Sampling trees", "gss": "Crossing the stones", "ladder": "Power posteriors"}
+_TITLES = {"posterior": "Sampling trees", "gss": "Stepping-stone paths", "ladder": "Power posteriors"}
 _SECONDS_BETWEEN_SAVES = 10.0
 _MOST_SWEEPS_AT_ONCE = 4096  # of one chain, so that little is lost if the work is stopped
 _SHORTFALL_OF_DISAGREEMENT = 1.2  # runs that disagree are made this much longer, whatever their ESS
 _SHARED_PART = 0.5  # of the target SE, that a bridge between two models may take
 
 
-class Store(Protocol):
-    def load(self, model: str, restore: Callable[[Mapping[str, Any]], Progress]) -> Progress | None: ...
+class CheckpointStore(Protocol):
+    def load(self, model: str, restore: Callable[[Mapping[str, Any]], SamplingProgress]) -> SamplingProgress | None: ...
     def save(self, model: str, arrays: Mapping[str, Any]) -> None: ...
 
 
@@ -37,14 +37,14 @@ class Finding:
     """Estimates come from all the runs, and then from each."""
 
     problem: Problem
-    progress: Progress
+    progress: SamplingProgress
     unmet: list[str] = field(default_factory=list)
-    anchor: str = ""  # the model whose stones were crossed: this one, or one that it shares trees with
-    at_anchor: list[Estimate] = field(default_factory=list)
-    from_anchor: list[Estimate] = field(default_factory=list)
+    anchor: str = ""  # the model whose annealed paths were run: this one, or one that it shares trees with
+    at_anchor: list[MonteCarloEstimate] = field(default_factory=list)
+    from_anchor: list[MonteCarloEstimate] = field(default_factory=list)
 
     @property
-    def log_marginal_likelihood(self) -> list[Estimate]:
+    def log_marginal_likelihood(self) -> list[MonteCarloEstimate]:
         return [whole.plus(link) for whole, link in zip(self.at_anchor, self.from_anchor, strict=True)]
 
     def sampled(self) -> bridges.Sampled:
@@ -53,7 +53,12 @@ class Finding:
 
 class _Model:
     def __init__(
-        self, name: str, sampler: Sampler, settings: EvidenceSettings, store: Store | None, report: Callable[[], None]
+        self,
+        name: str,
+        sampler: Sampler,
+        settings: EvidenceSettings,
+        store: CheckpointStore | None,
+        report: Callable[[], None],
     ) -> None:
         self.name = name
         self.sampler = sampler
@@ -67,7 +72,7 @@ class _Model:
         if settings.needs_ladder:
             self.shares["ladder"] = 0.0
 
-    def _left(self, progress: Progress, stage: str, shortfall: float) -> int:
+    def _left(self, progress: SamplingProgress, stage: str, shortfall: float) -> int:
         """The sweeps that the stage may still take: 0 once it is finished. It also saves and reports."""
         budget = self._settings.max_sweeps
         left = max(budget - progress.sweeps[stage], 0) if shortfall > 1 else 0
@@ -80,7 +85,7 @@ class _Model:
         self._report()
         return left
 
-    def _sample_posterior(self, progress: Progress) -> list[str]:
+    def _sample_posterior(self, progress: SamplingProgress) -> list[str]:
         target = self._settings.target_ess
         while True:
             found = posterior.mixing_of(self.sampler.problem, posterior.after_burn_in(progress))
@@ -102,11 +107,11 @@ class _Model:
             unmet.append(f"the runs disagree (R-hat {found.r_hat:.2f})")
         return unmet
 
-    def _cross_stones(self, progress: Progress, target: float) -> None:
-        if not progress.crossings:
-            annealed_paths.cross_once(self.sampler, progress, math.inf, 0, self._most_kept)
+    def _anneal(self, progress: SamplingProgress, target: float) -> None:
+        if not progress.path_batches:
+            annealed_paths.add_paths(self.sampler, progress, math.inf, 0, self._most_kept)
         while left := self._left(progress, "gss", shortfall := annealed_paths.estimate(progress).variance / target**2):
-            annealed_paths.cross_once(self.sampler, progress, shortfall, left, self._most_kept)
+            annealed_paths.add_paths(self.sampler, progress, shortfall, left, self._most_kept)
 
     def _share_trees(self, found: Finding, relatives: Mapping[str, Finding]) -> bool:
         for name, other in relatives.items():
@@ -122,21 +127,21 @@ class _Model:
 
     def estimate(self, earlier: Mapping[str, "Future[Finding]"], has_followers: bool) -> Finding:
         settings = self._settings
-        stored = self._store.load(self.name, Progress.from_arrays) if self._store else None
+        stored = self._store.load(self.name, SamplingProgress.from_arrays) if self._store else None
         progress = stored or posterior.warm_up(self.sampler, settings.runs, settings.max_sweeps)
         self._saved_at = time.monotonic()
         self._saved_extent = stored.extent if stored else 0
         found = Finding(self.sampler.problem, progress, anchor=self.name)
-        if not progress.crossings:
+        if not progress.path_batches:
             found.unmet = self._sample_posterior(progress)
-        if progress.crossings or not self._share_trees(found, {name: own.result() for name, own in earlier.items()}):
+        if progress.path_batches or not self._share_trees(found, {name: own.result() for name, own in earlier.items()}):
             target = settings.target_se
             if has_followers:  # their bridges add to this error
                 target *= math.sqrt(1 - _SHARED_PART**2)
-            self._cross_stones(progress, target)
-            found.unmet = self._sample_posterior(progress)  # which the stones have made longer
+            self._anneal(progress, target)
+            found.unmet = self._sample_posterior(progress)  # which the annealed paths have made longer
             found.at_anchor = [annealed_paths.estimate(progress, run) for run in each_run(progress.runs)]
-            found.from_anchor = [Estimate(0.0, 0.0)] * len(found.at_anchor)
+            found.from_anchor = [MonteCarloEstimate(0.0, 0.0)] * len(found.at_anchor)
         if not (se := found.log_marginal_likelihood[0].se) <= settings.target_se:
             found.unmet.append(f"the SE of the log marginal likelihood is {se:.2g}, above {settings.target_se:g}")
         return found
@@ -183,7 +188,7 @@ def estimate_evidence(
     alignment: DatedAlignment,
     settings: EvidenceSettings,
     seed: tuple[int, ...],
-    store: Store | None = None,
+    store: CheckpointStore | None = None,
     progress: Callable[[str, float], None] = lambda stage, share: None,
     only: Collection[str] = (),
 ) -> dict[str, Finding]:

@@ -131,6 +131,3 @@ def bridge(forward: Sequence[Floats], backward: Sequence[Floats]) -> MonteCarloE
         variance = max(spread / information, if_independent) / information
     gap = max(back.min() - there.max(), 0.0)
     return MonteCarloEstimate(value, min(variance, _VARIANCE_AT_CONTACT + gap**2))
-
-
-Estimate = MonteCarloEstimate  # former name

@@ -54,8 +54,6 @@ class SamplingProgress:
         """A number that grows with every step of the work, and so tells whether there is anything new to save."""
         return sum(self.sweeps.values()) + len(self.path_batches)
 
-    crossings = property(lambda self: self.path_batches)  # former name
-
     def as_arrays(self) -> dict[str, Any]:
         layout = layout_of(self.samples.scalars)
         arrays = {
@@ -130,6 +128,3 @@ def _rearranged(stored: Floats, stored_names: Sequence[str], names: Sequence[str
         if name in names:
             values[..., names.index(name)] = column
     return values
-
-
-Progress = SamplingProgress  # former name

@@ -1,6 +1,6 @@
 """The settings of `jaxbeb scan`."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from jaxbeb.core.options import Option
 from jaxbeb.core.settings import DeviceRequest, FilePath
@@ -11,7 +11,6 @@ Family = Literal["test", "selection"]
 
 class ScanOptions(FitOptions, total=False):
     family: Family
-    dashboard: bool
     batched: bool | None
 
 
@@ -29,9 +28,4 @@ class ScanRequest(GeneSettings, _ScanFiles):
             "test|selection",
         ),
     ] = "test"
-    dashboard: Annotated[bool, Option("Serve Dask's dashboard at 127.0.0.1:8787; it needs bokeh.")] = False
     batched: Annotated[bool | None, Option("Fit genes as one vmapped batch.", default="on a GPU")] = None
-
-    def recorded(self) -> dict[str, Any]:
-        """Where a scan ran does not decide its results, and the cluster will be gone when it is repeated."""
-        return {key: value for key, value in super().recorded().items() if key != "dashboard"}
