@@ -11,10 +11,12 @@ from typing import NamedTuple
 from scripts.timing import measure
 
 MODELS = {
+    "M0-null": {"fix_omega": 1, "omega": 1},
     "M0": {},
     "M1a": {"NSsites": 1},
     "M2a": {"NSsites": 2, "omega": 1.5},
     "M2a-rel": {"NSsites": 22},
+    "M3-2": {"NSsites": 3, "ncatG": 2},
     "M3": {"NSsites": 3, "ncatG": 3},
     "M7": {"NSsites": 7},
     "M8a": {"NSsites": 8, "fix_omega": 1, "omega": 1},

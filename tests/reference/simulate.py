@@ -46,3 +46,30 @@ def write_gene(folder, tree, sequences):
     alignment.write_text("".join(f">{name}\n{row}\n" for name, row in sequences.items()), encoding="utf-8")
     newick.write_text(tree.newick() + ";\n", encoding="utf-8")
     return alignment, newick
+
+
+def hard_gene(seed):
+    """(tree, sequences) of a small gene whose likelihood tends to have several optima.
+
+    The tree may be nearly without changes or saturated, it may not be the true one, and its root may lie between
+    the foreground and the background.
+    """
+    rng = np.random.default_rng([seed, 2])
+    tree = random_tree(rng, rng.integers(4, 10), total_length=np.exp(rng.uniform(np.log(0.3), np.log(25))))
+    if rng.random() < 0.25:
+        foreground, *others = tree.children
+        tree.children = [foreground, Node(length=foreground.length, children=others)]
+    else:
+        foreground = tree.branches()[rng.integers(len(tree.branches()))]
+    for node in foreground.walk() if rng.random() < 0.4 else [foreground]:
+        node.label = 1
+    n_classes = rng.integers(1, 5)
+    background = np.exp(rng.normal(-1, 1.7, n_classes))
+    on_foreground = np.where(rng.random(n_classes) < 0.5, background, np.exp(rng.normal(0.5, 1.7, n_classes)))
+    classes = list(zip(rng.dirichlet([0.8] * n_classes), np.column_stack([background, on_foreground]), strict=True))
+    sequences, _ = evolve(rng, tree, rng.integers(15, 100), classes, rng.uniform(1, 6), random_frequencies(rng))
+    if rng.random() < 0.35:
+        sequences = dict(zip(rng.permutation(list(sequences)).tolist(), sequences.values(), strict=True))
+    for node in tree.branches():
+        node.length = round(node.length, 3)
+    return tree, sequences

@@ -1,0 +1,57 @@
+"""`jaxbeb.fit` against codeml's answers on a simulated gene with gaps, which scripts/record_codeml.py recorded."""
+
+import json
+from typing import get_args
+
+import numpy as np
+import pytest
+
+import jaxbeb
+from jaxbeb.selection.models.catalog import catalog
+from jaxbeb.selection.settings import CodonFrequencies
+from tests.helpers import ROOT, estimates, fasta
+
+RECORD = json.loads((ROOT / "tests/reference/codeml-4.9j-fits.json").read_text())
+CASES = RECORD["cases"]
+FREQUENCY_CASES = [
+    f"{name} {how}"
+    for name in get_args(CodonFrequencies)
+    for how in ("counted", "estimated")
+    if (name, how) != ("Fequal", "estimated")
+]
+
+
+def fit_case(case, folder, **options):
+    alignment, tree = folder / "gene.fasta", folder / "gene.nwk"
+    alignment.write_text(fasta(RECORD["alignments"][case["alignment"]]))
+    tree.write_text(RECORD["tree"])
+    return jaxbeb.fit(alignment, tree, models=case["model"], **case["options"], **options).fits[case["model"]]
+
+
+def assert_same_fit(fit, case):
+    assert fit.lnL == pytest.approx(case["lnL"], abs=1e-3)
+    assert fit.n_parameters == case["n_parameters"]
+    assert fit.tree_length == pytest.approx(case["tree_length"], rel=2e-3)
+    found = {name: estimates(fit)[name] for name in case["estimates"]}
+    assert found == pytest.approx(case["estimates"], rel=5e-3, abs=1e-3)
+
+
+# The cases are named from the package's own lists, so a new model or option fails until codeml's answer is recorded.
+@pytest.mark.parametrize("model", catalog())
+def test_every_model_gives_codemls_fit_errors_and_site_probabilities(model, tmp_path):
+    case = CASES[model]
+    fit = fit_case(case, tmp_path, se="scores", beb_lengths="mle")
+    assert_same_fit(fit, case)
+    errors = {name: fit.parameters[name].se for name in case["errors"]}
+    assert errors == pytest.approx(case["errors"], rel=0.01)
+    for method, posteriors in {"neb": fit.neb, "beb": fit.beb}.items():
+        assert (posteriors is not None) == (method in case)
+        if posteriors:
+            np.testing.assert_allclose(posteriors.class_probabilities[:, -1], case[method], atol=2e-3, err_msg=method)
+
+
+@pytest.mark.parametrize(
+    "name", [*FREQUENCY_CASES, "proportional lengths", "gap columns dropped", "mitochondrial code"]
+)
+def test_every_option_gives_codemls_fit(name, tmp_path):
+    assert_same_fit(fit_case(CASES[name], tmp_path, se="none"), CASES[name])
