@@ -1,8 +1,10 @@
 """Record codeml's answers on a simulated gene, for tests/selection/test_against_codeml.py.
 
-python -m scripts.record_codeml, with codeml 4.9j on the PATH (apt-get install paml). Nothing here imports jaxbeb.
+python -m scripts.record_codeml, with codeml 4.9j on the PATH (apt-get install paml). It takes a few minutes; name
+cases to record only those again. Nothing here imports jaxbeb.
 """
 
+import argparse
 import json
 import re
 import subprocess
@@ -38,6 +40,7 @@ PARAMETERS = {
     "C": "p0 p1 omega0 omega2 omega3",
     "D": "p0 p1 omega0 omega1 omega2 omega3",
 }
+STARTS = {"M2a-rel": {"omega": 3}}  # from below 1, codeml misses the class above 1
 WITH_BEB = ("M2a", "M8", "A", "C", "D")  # for B, codeml prints A's
 
 
@@ -72,7 +75,7 @@ def simulate():
 def cases():
     """(name, alignment, model, the options of jaxbeb.fit, the same in codeml's terms)"""
     for model in PARAMETERS:
-        yield model, "gapped", model, {}, {"getSE": 1}
+        yield model, "gapped", model, {}, {"getSE": 1, **STARTS.get(model, {})}
     for number, name in enumerate(CODON_FREQUENCIES):
         options = {"codon_freq": name, "branch_lengths": "fixed"}
         settings = {"CodonFreq": number, "fix_blength": 2}
@@ -129,12 +132,21 @@ def answers(main, rst, model, options):
 
 
 def main():
-    newick, alignments = simulate()
-    record = {"tree": newick, "alignments": alignments, "cases": {}}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("only", nargs="*", help="the cases to record again")
+    only = parser.parse_args().only
+    if only:
+        record = json.loads(RECORD.read_text())
+    else:
+        newick, alignments = simulate()
+        record = {"tree": newick, "alignments": alignments, "cases": {}}
     for name, alignment, model, options, settings in cases():
-        found = answers(*run_codeml(newick, alignments[alignment], MODELS[model] | settings), model, options)
+        if only and name not in only:
+            continue
+        output = run_codeml(record["tree"], record["alignments"][alignment], MODELS[model] | settings)
+        found = answers(*output, model, options)
         record["cases"][name] = {"alignment": alignment, "model": model, "options": options, **found}
-        print(name, found["lnL"], found["estimates"], flush=True)
+        print(name, found["lnL"], flush=True)
     text = json.dumps(record, indent=1)
     RECORD.write_text(re.sub(r"\[[^]]*\]", lambda sites: "".join(sites[0].split()), text) + "\n")
 
