@@ -15,6 +15,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import wraps
 from pathlib import Path
 from unittest.mock import patch
 
@@ -31,6 +32,7 @@ from jaxbeb.selection.fit.explorer import Explorer
 from jaxbeb.selection.fit.fitting import Fitter
 from jaxbeb.selection.fit.optimum import Optimum
 from jaxbeb.selection.fit.search import Search
+from jaxbeb.selection.fit.surrogate import SurrogateTable
 from jaxbeb.selection.inputs import read_inputs
 from jaxbeb.selection.likelihood.gene import Gene
 from jaxbeb.selection.likelihood.mixture import MixtureLikelihood
@@ -63,6 +65,8 @@ def returning(change):
 
 
 def without_inexact_starts(model_name, simpler_name):
+    """The patches that keep a model from starting near a simpler one that is not exactly nested in it."""
+
     def is_dropped(model, nested):
         return (model.name, nested.name) == (model_name, simpler_name) and not nested.exact
 
@@ -77,6 +81,7 @@ def without_inexact_starts(model_name, simpler_name):
 
 
 # Each rule's patches: (owner, attribute, a function from the attribute to what replaces it).
+# tests/selection/fit/test_hard_genes.py has a gene for each rule that has been seen to gain.
 RULES = {
     "parsimony-lengths": [(fitting, "starting_lengths", returning(lambda sets: sets[1:]))],
     "file-lengths": [(fitting, "starting_lengths", returning(lambda sets: sets[:1]))],
@@ -134,7 +139,9 @@ def fingerprint(value):
         case Objective():
             return value.model
         case Search():
-            return fingerprint([value._model, value._surface.centre])
+            return fingerprint(vars(value))
+        case SurrogateTable():
+            return fingerprint(value.centre)
     return value
 
 
@@ -147,16 +154,20 @@ class Memory:
         self._candidates = defaultdict(list)
 
     def patches(self, rules):
-        searches = self._recalled if WITHIN_SEARCH.isdisjoint(rules) else lambda function: function
+        """What to patch for a run without these rules."""
+
+        def searches(method):
+            method = self._as_first_found(method)
+            return self._recalled(method) if WITHIN_SEARCH.isdisjoint(rules) else method
+
         return [
             (MixtureLikelihood, "value_and_gradient", self._counted("gradients", lambda mixture: 1)),
             (Search, "_by_pattern", self._counted("table points", len)),
             (MixtureLikelihood, "class_log_likelihoods", self._recalled),
             (fitting, "refine", self._recalled),
             (explorer, "refine", self._recalled),
-            (Search, "_climb_together", self._recalled),
-            (Search, "candidates", lambda function: searches(self._as_first_found(function))),
-            (Search, "rivals", lambda function: searches(self._as_first_found(function))),
+            (Search, "candidates", searches),
+            (Search, "rivals", searches),
         ]
 
     def _counted(self, unit, amount):
@@ -187,13 +198,13 @@ class Memory:
         def first_found(candidate, earlier):
             return next((one for one in earlier if abs(one.lnL - candidate.lnL) < SAME_CANDIDATE), candidate)
 
+        @wraps(method)
         def replacement(searcher, *arguments, **keywords):
             earlier = self._candidates[method.__name__, fingerprint(searcher)]
             found = [first_found(candidate, earlier) for candidate in method(searcher, *arguments, **keywords)]
             earlier += found
             return found
 
-        replacement.__name__ = method.__name__
         return replacement
 
 
@@ -262,12 +273,24 @@ def main():
                     losses[rules].append(lost[worst])
                     work_with[rules].update(full_work)
                     work_without[rules].update(work)
+    print_table(rule_sets, losses, work_with, work_without)
 
-    print("\n| Rule off | Runs that it changes | Worse | Better | Most lnL lost | Gradients saved | Table points saved |")
+
+def print_table(rule_sets, losses, work_with, work_without):
+    """The work is summed over the runs that a rule changes."""
+    print(
+        "\n| Rule off | Runs that it changes | Worse | Better | Most lnL lost | Gradients saved | Table points saved |"
+    )
     print("|---|---|---|---|---|---|---|")
     for rules in rule_sets:
         lost = np.array(losses[rules])
-        cells = ["+".join(rules), len(lost), (lost > MARGIN).sum(), (lost < -MARGIN).sum(), f"{lost.max(initial=0):.3f}"]
+        cells = [
+            "+".join(rules),
+            len(lost),
+            (lost > MARGIN).sum(),
+            (lost < -MARGIN).sum(),
+            f"{lost.max(initial=0):.3f}",
+        ]
         for unit in ("gradients", "table points"):
             total = work_with[rules][unit]
             cells.append(f"{total - work_without[rules][unit]} of {total}")
