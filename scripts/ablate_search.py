@@ -8,6 +8,9 @@ Climbs and searches that a rule leaves as they were are recalled from the full r
 gene where it does not win. Each loss is confirmed by a run that recalls nothing.
 """
 
+# The process is set up before NumPy is imported.
+# ruff: noqa: E402
+
 import argparse
 import os
 import tempfile

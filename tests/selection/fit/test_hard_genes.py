@@ -26,12 +26,14 @@ HARD_GENES = {
     "root-ends": Case(263, "branch", -578.268),
     "root-ends-in-mixtures": Case(136, "M3,D", -628.167),
     "restarts": Case(104, "branch,free-ratio", -171.241),
+    "at-least-nested": Case(1106, "M3,D", -298.205),
     "unrequested-nulls": Case(530, "C", -638.255),
     "new-class": Case(121, "M1a,M2a", -1280.140),
     "rare-first-class": Case(174, "D", -452.554),
     "drawn-starts": Case(147, "M3,D", -77.134),
     "rivals": Case(172, "B", -371.233),
     "second-search": Case(65, "M3", -356.553),
+    "misfit": Case(1142, "M3,D", -1320.699),
     "largest-mean": Case(125, "M3,D", -329.116),
 }
 
