@@ -26,6 +26,7 @@ HARD_GENES = {
     "root-ends": Case(263, "branch", -578.268),
     "root-ends-in-mixtures": Case(136, "M3,D", -628.167),
     "restarts": Case(104, "branch,free-ratio", -171.241),
+    "related-lengths": Case(404, "M1a,M2a", -603.393),
     "at-least-nested": Case(1106, "M3,D", -298.205),
     "unrequested-nulls": Case(530, "C", -638.255),
     "new-class": Case(121, "M1a,M2a", -1280.140),
