@@ -92,7 +92,7 @@ def _copied(arrays: Arrays) -> Arrays:
 def _stored(models: list[str], store: ChainStore | None) -> dict[str, Arrays]:
     if not store:
         return {}
-    restored = {model: store.load(model, checkpoint.Progress.from_arrays) for model in models}
+    restored = {model: store.load(model, checkpoint.SamplingProgress.from_arrays) for model in models}
     return {model: _copied(chains.as_arrays()) for model, chains in restored.items() if chains}
 
 
