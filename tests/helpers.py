@@ -64,7 +64,7 @@ def sense_frequencies(gene):
 
 def mixture_of(gene, classes, kappa):
     proportions, omegas = (np.array(column, float) for column in zip(*classes, strict=True))
-    return Mixture(proportions, omegas, proportions @ omegas, np.array([kappa]), gene.tree.lengths)
+    return Mixture(proportions, omegas, proportions @ omegas, gene.rates_of({"kappa": kappa}), gene.tree.lengths)
 
 
 def with_lengths(tree, lengths):

@@ -25,7 +25,7 @@ from jaxbeb.selection.fit.standard_errors import errors_of
 from jaxbeb.selection.likelihood.gene import Gene
 from jaxbeb.selection.likelihood.plan import STATES
 from jaxbeb.selection.likelihood.pruning import TINY
-from jaxbeb.selection.likelihood.substitution import Substitution, generators
+from jaxbeb.selection.likelihood.substitution import Rates, Substitution, class_generators
 from jaxbeb.selection.likelihood.transitions import one_matrix
 from jaxbeb.selection.models.parameters import Omega, ParameterSpace, Positive
 from jaxbeb.selection.settings import FitRequest
@@ -41,10 +41,15 @@ class _Pair(NamedTuple):
     counts: Any  # [64, 64]; the sites with each pair of codons
 
 
+def _rates(kappa: Any) -> Rates:
+    return Rates(kappa, frequency_terms=np.zeros(0))
+
+
 def _probabilities(t: jax.Array, ratios: jax.Array, pair: _Pair) -> tuple[jax.Array, jax.Array]:
-    """Of each pair of codons, given t and [kappa, omega]; and the rate matrix."""
-    (generator,), frequencies = generators(pair.substitution, ratios[:1], ratios[1:], ratios[1:])
-    return jnp.maximum(one_matrix(generator, t) * frequencies, TINY), generator
+    """The probability of each pair of codons, given t and [kappa, omega]; and the rate matrix."""
+    kappa, omega = ratios
+    generators, frequencies = class_generators(pair.substitution, _rates(kappa), omega[None], omega[None])
+    return jnp.maximum(one_matrix(generators, t) * frequencies, TINY), generators.matrices()[0]
 
 
 def _log_likelihood(values: jax.Array, pair: _Pair) -> jax.Array:
@@ -142,7 +147,7 @@ def _climb_together(box: _Box, pairs: Sequence[_Pair], starts: Sequence[Floats])
 def _described(rows: list[int], gene: Gene, pair: _Pair, box: _Box, top: AscentResult, with_errors: bool) -> PairFit:
     def figures(point: Floats) -> Floats:
         t, kappa, omega = vector = box.vector(point)
-        ds = gene.synonymous_distances(np.array([kappa]), t, omega)
+        ds = gene.synonymous_distances(_rates(kappa), t, omega)
         return np.append(vector[box.is_free], [omega * ds, ds])
 
     (later, earlier), nan = rows, np.nan
@@ -155,7 +160,7 @@ def _described(rows: list[int], gene: Gene, pair: _Pair, box: _Box, top: AscentR
         hessian = box.pulled_back(vector, np.zeros(3), np.asarray(_HESSIAN(vector, pair)))[1]
         errors = errors_of(figures, top.point, box.upper, -hessian[axes][:, axes], axes)
     *free, dn, ds = figures(top.point)
-    sites = gene.synonymous_sites(vector[1:2])
+    sites = gene.synonymous_sites(_rates(vector[1]))
     return PairFit(later, earlier, float(top.value), np.array(free), vector[0], vector[2], sites, dn, ds, errors)
 
 

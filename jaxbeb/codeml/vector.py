@@ -1,12 +1,19 @@
 """A fit's parameters as the one vector that codeml prints, and reads from in.codeml."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxbeb.codeml.results import AMINO_ACIDS
 from jaxbeb.core.arrays import Floats
 from jaxbeb.core.genetic_code import CODONS
 from jaxbeb.selection.likelihood.objective import Estimate, Objective
 from jaxbeb.selection.models.parameters import LENGTH_SCALE
+
+_LARGEST_LOG = 99  # of a ratio in in.codeml, so that none overflows
+
+
+def _bounded_exp(logs: ArrayLike) -> Floats:
+    return np.exp(np.clip(logs, -_LARGEST_LOG, _LARGEST_LOG))
 
 
 class CodemlVector:
@@ -16,7 +23,9 @@ class CodemlVector:
     """
 
     def __init__(self, objective: Objective) -> None:
-        self._objective, gene, free = objective, objective.likelihood.gene, objective.space.free
+        self._objective = objective
+        gene = objective.likelihood.gene
+        free = objective.space.free
         sense = [codon for codon, kept in zip(CODONS, gene.alignment.code.sense, strict=True) if kept]
         families = [
             [f"{prefix}_{key}" for key in keys]
@@ -32,7 +41,9 @@ class CodemlVector:
         return len(self._objective.upper)
 
     def of(self, estimate: Estimate) -> Floats:
-        values, logs = estimate.values, np.log([estimate.values.get(name, 1.0) for name in self._terms])
+        """The vector for an estimate."""
+        values = estimate.values
+        logs = np.log([values.get(name, 1.0) for name in self._terms])
         return np.concatenate([
             estimate.lengths[: self._objective.n_lengths],
             [values[name] for name in self._shared],
@@ -41,15 +52,17 @@ class CodemlVector:
         ])  # fmt: skip
 
     def estimate(self, vector: Floats, as_start: bool) -> Estimate:
-        """In a start, two or more proportions are log ratios to the last class's."""
-        objective, space = self._objective, self._objective.space
+        """The estimate that a vector stands for. In a start, two or more proportions are log ratios to the last."""
+        objective = self._objective
+        space = objective.space
         edges = np.cumsum([objective.n_lengths, len(self._shared), len(self._terms[1:])])
         lengths, shared, logs, own = np.split(vector, edges)
         values = dict(zip([*self._shared, *self._own], [*shared, *own], strict=True))
-        ratios = dict(zip(self._terms, np.exp(np.clip(np.append(logs, 0.0), -99, 99)), strict=False))
+        ratios = dict(zip(self._terms, _bounded_exp(np.append(logs, 0.0)), strict=False))
         commonest = next((ratio for name, ratio in ratios.items() if name not in space.free), 1.0)
         values |= {name: ratio / commonest for name, ratio in ratios.items()}
-        if as_start and len(space.free_shares) > 1:
-            odds = np.exp(np.clip([values[name] for name in space.free_shares], -99, 99))
-            values |= dict(zip(space.free_shares, odds / (1 + odds.sum()), strict=True))
+        for simplex in space.simplexes:
+            if as_start and len(simplex.free) > 1:
+                odds = _bounded_exp([values[name] for name in simplex.free])
+                values |= dict(zip(simplex.free, odds / (1 + odds.sum()), strict=True))
         return Estimate(values, np.maximum(lengths, 0.0))

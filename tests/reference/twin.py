@@ -70,6 +70,16 @@ def rate_matrix(kappa, omega, pi):
     return q - np.diag(q.sum(1))
 
 
+def rate_matrix_with_multiple_hits(kappa, omega, pi, double, triple):
+    """Two or three bases also change at once, at these multiples of a transversion's rate."""
+    q = rate_matrix(kappa, omega, pi)
+    for (i, a), (j, b) in itertools.product(enumerate(CODONS), repeat=2):
+        n_changes = sum(x != y for x, y in zip(a, b, strict=True))
+        if n_changes > 1:
+            q[i, j] = pi[j] * (double if n_changes == 2 else triple) * (1 if AMINO_ACID[a] == AMINO_ACID[b] else omega)
+    return q - np.diag(q.sum(1))
+
+
 def transition_function(kappa, pi, omegas, mean_omegas):
     """node -> P for the branch above it, in a class with these omegas (one per label)."""
     generators = [
@@ -84,7 +94,11 @@ def tip_vector(cell):
 
 
 def site_log_likelihoods(tree, sequences, kappa, pi, omegas, mean_omegas):
-    transitions = transition_function(kappa, pi, omegas, mean_omegas)
+    return pruned(tree, sequences, pi, transition_function(kappa, pi, omegas, mean_omegas))
+
+
+def pruned(tree, sequences, pi, transitions):
+    """Each site's log-likelihood, where `transitions(node)` is P for the branch above it."""
 
     def below(node):
         if not node.children:

@@ -6,9 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from jaxbeb.models import Dirichlet, Uniform
+from jaxbeb.models import Dirichlet, Proportion, Uniform
 from jaxbeb.selection.likelihood.beta import median_classes
 from jaxbeb.selection.models.catalog import catalog
+from jaxbeb.selection.models.parameters import ParameterSpace
 from jaxbeb.selection.models.priors import parse_prior
 from tests.reference import twin
 
@@ -46,6 +47,15 @@ def test_fixing_one_proportion_leaves_the_rest_of_the_stick_to_the_others():
     space = CATALOG["M2a"].fix(p1=0.25).space
     values = space.settled_values(space.coordinates({"p0": 0.6, "omega0": 0.1, "omega2": 2}))
     assert [values[name] for name in ("p0", "p1", "p2")] == pytest.approx([0.6, 0.25, 0.15])
+
+
+def test_each_simplex_has_a_stick_of_its_own():
+    space = ParameterSpace(dict.fromkeys(["p0", "q0", "p1", "q1"], Proportion()), fixed={"q0": 0.9})
+    given = {"p0": 0.6, "p1": 0.3, "q0": 0.9, "q1": 0.04}
+    expected = given | {"p2": 0.1, "q2": 0.06}
+    assert space.settled_values(space.coordinates(given)) == pytest.approx(expected)
+    assert space.with_last_proportions(given) == pytest.approx(expected)
+    assert (space.bound_reached("q2", 0.1), space.bound_reached("p2", 0.1)) == ("upper", None)
 
 
 def test_the_papers_grids():

@@ -3,6 +3,7 @@
 import re
 import shutil
 from dataclasses import replace
+from itertools import product
 
 import jax
 import numpy as np
@@ -11,7 +12,9 @@ import pytest
 import jaxbeb
 from jaxbeb.cli.example import EXAMPLE
 from jaxbeb.models import CodonModel, Dirichlet, Omega, Proportion, Uniform
-from tests.helpers import ROOT, estimates, twin_log_likelihood
+from jaxbeb.selection.models.model import ClassRow
+from tests.helpers import ROOT, estimates, twin_log_likelihood, twin_tree
+from tests.reference import twin
 
 MY_M2A = CodonModel(
     name="mine",
@@ -60,10 +63,60 @@ def test_a_users_copy_of_m2a_gets_m2as_fit_errors_and_beb(selected_gene, selecte
     np.testing.assert_allclose(mine.beb.p_positive, builtin.beb.p_positive, atol=1e-3)
 
 
+def test_m2a_written_with_two_simplexes_and_named_rows_gets_m2as_fit_and_the_twins_beb(selected_gene, selected_fit):
+    model = CodonModel(
+        name="mine",
+        parameters={"p0": Proportion(), "q0": Proportion(), "low": Omega(0, 1), "high": Omega(1, 999)},
+        classes=lambda p0, q0, low, high: {
+            "low": ClassRow(p0 * q0, [low]),
+            "one": ClassRow(p0 * (1 - q0), [1.0]),
+            "high": ClassRow(1 - p0, [high]),
+        },
+        selected=("high",),
+        prior={"p0": Dirichlet(1, 1), "q0": Dirichlet(1, 1), "low": Uniform(0, 1), "high": Uniform(1, 11)},
+    )
+    mine = jaxbeb.fit(*selected_gene[2:], models=[model], grid_size=2).fits["mine"]
+    builtin = selected_fit.fits["M2a"]
+    values = estimates(mine)
+    assert mine.lnL == pytest.approx(builtin.lnL, abs=1e-5)
+    assert values["p0"] * values["q1"] == pytest.approx(estimates(builtin)["p1"], abs=1e-3)
+    assert mine.parameters["p1"].se == pytest.approx(builtin.parameters["p2"].se, rel=0.01)
+
+    def classes(p0, q0, low, high):
+        return twin.site_classes("M2a", p0 * q0, p0 * (1 - q0), omega0=low, omega2=high)
+
+    sequences, halves = selected_gene[1], (0.25, 0.75)
+    grid = [({}, 1.0, classes(*point)) for point in product(halves, halves, halves, (3.5, 8.5))]
+    means = twin.means(classes(*map(values.get, model.parameters)))
+    posterior = twin.beb(twin_tree(mine.tree), sequences, values["kappa"], twin.f3x4(sequences), means, grid)[0]
+    np.testing.assert_allclose(mine.beb.p_positive, posterior[-1], atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"fix": {"freq_X": 2}}, "freq_X cannot be fixed"),
+        ({"fix": {"freq_T1": 2}}, "freq_T1 cannot be fixed"),
+        ({"fix": {"freq_X": 2}, "estimate_freq": True}, "The shared parameters are kappa freq_T1"),
+    ],
+)
+def test_the_raw_likelihood_refuses_a_frequency_parameter_that_does_not_exist(options, message, selected_gene):
+    with pytest.raises(jaxbeb.InputError, match=message):
+        jaxbeb.log_likelihood(*selected_gene[2:], **options)
+
+
+def test_a_codons_frequency_parameter_may_be_fixed_outside_kappas_range(selected_gene):
+    options = {"codon_freq": "F61", "estimate_freq": True}
+    free = jaxbeb.log_likelihood(*selected_gene[2:], **options).parameters
+    name = list(free)[1]
+    assert set(free) - set(jaxbeb.log_likelihood(*selected_gene[2:], **options, fix={name: 1e-6}).parameters) == {name}
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
         ({"classes": lambda p0, p1, low, high: {"high": (p0, low)}}, "add up to"),
+        ({"classes": lambda p0, p1, low, high: {"high": ClassRow(1.0, [high], rate=2.0)}}, "a rate of its own"),
         ({"selected": ("hihg",)}, "selects 'hihg'"),
         ({"prior": {"low": Uniform(0, 1)}}, "prior on each"),
     ],

@@ -40,9 +40,11 @@ def _quick_medians(beta: Beta) -> list[tuple[float, Any]]:
 
 def with_last_class(space: ParameterSpace, values: Values, omega: float, share: float, name: str) -> dict[str, float]:
     """The parameter `name` at `omega`, and the last class with `share` of the sites; the others keep their ratios."""
-    rest = sum(values[key] for key in space.free_shares)
-    room = max(1 - share - sum(values[key] for key in space.proportions[:-1] if key not in space.free), 0.0)
-    shares = {key: room * (values[key] / rest if rest else 1 / len(space.free_shares)) for key in space.free_shares}
+    shares = {}
+    for simplex in space.simplexes[:1]:  # any others do not decide the omega
+        rest = sum(values[key] for key in simplex.free)
+        room = max(1 - share - sum(values[key] for key in simplex.parameters if key not in simplex.free), 0.0)
+        shares = {key: room * (values[key] / rest if rest else 1 / len(simplex.free)) for key in simplex.free}
     return {**values, name: omega, **shares}
 
 
@@ -112,7 +114,7 @@ class Search:
             self._space.coordinates(
                 self._model.central_values
                 | {name: mean * spread ** (-1) ** index for index, name in enumerate(names)}
-                | dict.fromkeys(self._space.free_shares, 0.4)
+                | dict.fromkeys(self._space.simplexes[0].free, 0.4)
                 | {share: 0.015, omega: fast}
             )
             for fast in (2.5, 100.0)

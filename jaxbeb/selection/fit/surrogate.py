@@ -12,6 +12,7 @@ import numpy as np
 
 from jaxbeb.core.arrays import Flags, Floats
 from jaxbeb.selection.likelihood.mixture import Mixture, MixtureLikelihood
+from jaxbeb.selection.likelihood.substitution import Rates
 
 SCALE_RANGE = (0.15, 5.0)  # how far the interpolation is trusted
 
@@ -54,8 +55,8 @@ _SYNONYMOUS = _Ladder(0.5, 1, 2)
 class Centre(NamedTuple):
     """Where a surface was measured. A scale of 1 means the synonymous branch lengths found here."""
 
-    rates: Floats
-    lengths: Floats
+    rates: Rates
+    lengths: Floats  # [branches]
     mean_omegas: Floats  # [labels]
 
 

@@ -1,7 +1,6 @@
 """A model's log-likelihood as a pure JAX function, for users' own optimisers and samplers."""
 
 from collections.abc import Mapping
-from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -12,29 +11,39 @@ import numpy as np
 from jaxbeb.core.arrays import Floats
 from jaxbeb.errors import InputError
 from jaxbeb.selection.fit.starting_lengths import parsimony_lengths
-from jaxbeb.selection.likelihood import pruning, wide_pruning
+from jaxbeb.selection.likelihood import chain, pruning, wide_pruning
 from jaxbeb.selection.likelihood.beta import quantiles
+from jaxbeb.selection.likelihood.chain import Chain, Workspace
 from jaxbeb.selection.likelihood.gene import Gene
 from jaxbeb.selection.likelihood.kernel import Batching
-from jaxbeb.selection.likelihood.plan import Plan
-from jaxbeb.selection.likelihood.pruning import Chain, Workspace
-from jaxbeb.selection.likelihood.substitution import Substitution, generators
+from jaxbeb.selection.likelihood.plan import SMALLEST_STORE, Plan
+from jaxbeb.selection.likelihood.substitution import Rates, Substitution, class_generators
+from jaxbeb.selection.likelihood.transitions import Exponentials
 from jaxbeb.selection.likelihood.underflow import can_underflow
 from jaxbeb.selection.models.model import Beta, CodonModel
 from jaxbeb.selection.models.priors import midpoints
 
-
-def _forward(passes: ModuleType, chain: Chain, plan: Plan) -> tuple[jax.Array, tuple[Chain, Plan, Workspace]]:
-    log_likelihoods, workspace = passes.forward(chain, plan, Workspace(*map(jnp.zeros, passes.workspace_shapes(plan))))
-    return log_likelihoods, (chain, plan, workspace)
+_Saved = tuple[Chain, Plan, Workspace]
 
 
-def _backward(passes: ModuleType, saved: tuple[Chain, Plan, Workspace], weights: jax.Array) -> tuple[Chain, None]:
-    return passes.backward(*saved, weights, jnp.zeros_like(saved[2].store))[0], None
+def _forward(passes: ModuleType, markov_chain: Chain, plan: Plan) -> tuple[jax.Array, _Saved]:
+    shapes = chain.workspace_shapes(passes, type(markov_chain.branches), plan)
+    log_likelihoods, workspace = chain.forward(passes, markov_chain, plan, Workspace(*map(jnp.zeros, shapes)))
+    return log_likelihoods, (markov_chain, plan, workspace)
 
 
-_pruned = jax.custom_vjp(lambda passes, chain, plan: _forward(passes, chain, plan)[0], nondiff_argnums=(0,))
-_pruned.defvjp(_forward, _backward)
+def _backward(passes: ModuleType, saved: _Saved, weights: jax.Array) -> tuple[Chain, None]:
+    markov_chain, plan, workspace = saved
+    return chain.backward(passes, markov_chain, plan, workspace, weights, jnp.zeros_like(workspace.store))[0], None
+
+
+def _log_likelihoods(passes: ModuleType, markov_chain: Chain, plan: Plan) -> jax.Array:
+    """Each pattern's log-likelihood under one chain, padded to the plan's capacity."""
+    return _forward(passes, markov_chain, plan)[0]
+
+
+chain_log_likelihoods = jax.custom_vjp(_log_likelihoods, nondiff_argnums=(0,))
+chain_log_likelihoods.defvjp(_forward, _backward)
 
 
 def _median_classes(beta: Beta) -> list[tuple[float, Any]]:
@@ -47,26 +56,31 @@ def _median_classes(beta: Beta) -> list[tuple[float, Any]]:
 def pattern_log_likelihoods(
     model: CodonModel,
     values: Mapping[str, Any],
-    rates: Any,
+    rates: Rates,
     lengths: Any,
     plan: Plan,
     substitution: Substitution,
     passes: ModuleType = pruning,
 ) -> jax.Array:
-    """Padded to the plan's capacity."""
+    """Each pattern's log-likelihood under a model with these values, padded to the plan's capacity."""
     table = model.table(values, _median_classes)
-    proportions, omegas = jnp.array(table.proportions, float), jnp.array(table.omegas, float)
-    omegas = jnp.pad(omegas, ((0, 0), (0, plan.label_capacity - model.n_labels)))
+    proportions = jnp.array(table.proportions, float)
+    omegas = jnp.pad(jnp.array(table.omegas, float), ((0, 0), (0, plan.label_capacity - model.n_labels)))
     lengths = jnp.pad(jnp.asarray(lengths, float), (0, plan.block_capacity - len(lengths)))
-    matrices_for = partial(generators, substitution, rates, mean_omegas=proportions @ omegas)
-    by_class = jax.vmap(lambda own: _pruned(passes, Chain(*matrices_for(own), lengths), plan))(omegas)
+    mean_omegas = proportions @ omegas
+
+    def of_class(own_omegas: jax.Array) -> jax.Array:
+        generators, frequencies = class_generators(substitution, rates, own_omegas, mean_omegas)
+        return chain_log_likelihoods(passes, Chain(Exponentials(generators, lengths), frequencies), plan)
+
+    by_class = jax.vmap(of_class)(omegas)
     # Proportions stay outside the logarithm, so that an empty class keeps its derivative.
     peaks = jax.lax.stop_gradient(by_class.max(0))
     return jnp.log(proportions @ jnp.exp(by_class - peaks)) + peaks
 
 
 class LogLikelihood:
-    """Call it with a dict of parameters and an array of branch lengths.
+    """One model's log-likelihood on one gene. Call it with a dict of parameters and an array of branch lengths.
 
     It works under `jax.jit`, `jax.vmap`, `jax.grad` and `jax.hessian`. Forward mode on its own (`jax.jvp`) does
     not: the reverse pass is written by hand.
@@ -74,11 +88,12 @@ class LogLikelihood:
 
     def __init__(self, gene: Gene, model: CodonModel) -> None:
         gene.require_parameters(model)
-        self._gene, self._model = gene, model
+        self._gene = gene
+        self._model = model
         self._plan = gene.plan(
             model.branch_labels(gene.tree.labels),
             Batching.for_device(jax.default_backend() != "cpu").width,
-            min_blocks=64,
+            min_blocks=SMALLEST_STORE,
         )
         starts = {**gene.starting_rates, **model.central_values, **model.starts}
         free = [name for name in (*gene.rate_parameters, *model.parameters) if name not in model.fixed]
@@ -96,13 +111,13 @@ class LogLikelihood:
         """The log-likelihood of each codon."""
         if jnp.zeros(0).dtype != np.float64:
             raise RuntimeError("The likelihood needs float64: call it within `with jax.enable_x64(True):`.")
-        gene, plan, values = self._gene, self._plan, {**parameters, **self._model.fixed}
+        gene = self._gene
+        values = {**parameters, **self._model.fixed}
         if set(self.parameters) - set(values) or jnp.shape(branch_lengths) != self.branch_lengths.shape:
             raise InputError(
                 f"The likelihood takes {list(self.parameters)} and {len(self.branch_lengths)} branch lengths."
             )
-        rates = jnp.array([values[name] for name in gene.rate_parameters], float)
         by_pattern = pattern_log_likelihoods(
-            self._model, values, rates, branch_lengths, plan, gene.substitution, self._passes
+            self._model, values, gene.rates_of(values, jnp), branch_lengths, self._plan, gene.substitution, self._passes
         )
         return by_pattern[gene.patterns.of_site]

@@ -8,12 +8,16 @@ from jaxbeb.core.alignment import Alignment
 from jaxbeb.core.arrays import Floats
 from jaxbeb.core.genetic_code import BASES, CODON_BASES, CODONS
 from jaxbeb.selection.likelihood.plan import STATES
-from jaxbeb.selection.likelihood.substitution import Counted, Estimated
+from jaxbeb.selection.likelihood.substitution import Counted, Estimated, Rates
 from jaxbeb.selection.models.frequencies import Counts, count_frequencies
-from jaxbeb.selection.models.parameters import CODON_RATIO, KAPPA, Positive
+from jaxbeb.selection.models.parameters import CODON_RATIO, Positive
 from jaxbeb.selection.simulate.design import Design
 
 _RAREST = 1e-6  # codeml's, for any alignment of under a million codons
+_STARTING_KAPPA = 2.0
+# Added to counted frequencies, so that a base or codon that is never seen starts above 0.
+_BASE_PSEUDOCOUNT = 0.01
+_CODON_PSEUDOCOUNT = 1e-4
 _BASE_RATIO = Positive(1e-4, 999, typical=(0.5, 2))
 
 
@@ -37,6 +41,8 @@ _RECIPES = {
 
 
 class _Term(NamedTuple):
+    """An estimated factor, with a 1 at each base or codon whose weight it multiplies."""
+
     kind: Positive
     start: float
     bases: Floats  # [3, 4]
@@ -44,14 +50,16 @@ class _Term(NamedTuple):
 
 
 def frequency_model(alignment: Alignment, name: str, estimate: bool) -> tuple[Estimated, dict[str, Positive]]:
-    """The substitution model and its rate parameters. Mutation-selection models always estimate mutation bias."""
-    recipe, counts, sense = _RECIPES[name], count_frequencies(alignment), alignment.code.sense
+    """The substitution model and its frequency terms. Mutation-selection models always estimate mutation bias."""
+    recipe = _RECIPES[name]
+    counts = count_frequencies(alignment)
+    sense = alignment.code.sense
     synonymous = alignment.code.synonymous
     pooled = counts.by_position.mean(0) if recipe.muse_gaut else counts.bases
     bases = {0: np.ones((3, 4)), 1: np.tile(pooled, (3, 1)), 3: counts.by_position}[recipe.base_tables]
     codons = {"": 1.0 * sense, "codon": counts.codons, "amino acid": synonymous @ counts.codons}[recipe.codon_term]
 
-    terms = {"kappa": _Term(KAPPA, 2.0, np.zeros((3, 4)), np.zeros(STATES))}
+    terms: dict[str, _Term] = {}
     if recipe.base_tables and (estimate or recipe.selection):
         terms |= _base_terms(bases, recipe.base_tables)
         bases = np.ones((3, 4))
@@ -60,34 +68,40 @@ def frequency_model(alignment: Alignment, name: str, estimate: bool) -> tuple[Es
         codons = 1.0 * sense
     follows_mutation = estimate or recipe.codon_term != "codon"
     if name == "F1x4MG" and not estimate:  # with ambiguous data, codeml takes pi and g from different counts
-        codons, follows_mutation = sense * counts.bases[CODON_BASES].prod(1), False
+        codons = sense * counts.bases[CODON_BASES].prod(1)
+        follows_mutation = False
 
-    kinds, starts, base_design, codon_design = zip(*terms.values(), strict=True)
+    base_design = np.zeros((3, 4, len(terms)))
+    codon_design = np.zeros((STATES, len(terms)))
+    for index, term in enumerate(terms.values()):
+        base_design[..., index] = term.bases
+        codon_design[..., index] = term.codons
     model = Estimated(
-        start=np.array(starts),
+        start=Rates(np.float64(_STARTING_KAPPA), np.array([term.start for term in terms.values()], float)),
         synonymous=synonymous,
         base_weights=bases,
-        base_design=np.stack(base_design, -1),
+        base_design=base_design,
         codon_weights=codons,
-        codon_design=np.stack(codon_design, -1),
+        codon_design=codon_design,
         follows_mutation=np.bool_(follows_mutation),
         within_amino_acid=np.bool_(recipe.codon_term == "amino acid" and not estimate),
         muse_gaut=np.bool_(recipe.muse_gaut),
         selection=np.bool_(recipe.selection),
         rarest=np.float64(_RAREST),
     )
-    return model, dict(zip(terms, kinds, strict=True))
+    return model, {key: term.kind for key, term in terms.items()}
 
 
 def given_frequencies(design: Design, kappa: float) -> Counted:
+    """The substitution model with a simulation's frequencies."""
     mutation = design.mutation_frequencies
     return Estimated(
-        start=np.array([kappa], float),
+        start=Rates(np.float64(kappa), np.zeros(0)),
         synonymous=design.code.synonymous,
         base_weights=np.ones((3, 4)) if mutation is None else mutation,
-        base_design=np.zeros((3, 4, 1)),
+        base_design=np.zeros((3, 4, 0)),
         codon_weights=design.frequencies,
-        codon_design=np.zeros((STATES, 1)),
+        codon_design=np.zeros((STATES, 0)),
         follows_mutation=False,
         within_amino_acid=False,
         muse_gaut=mutation is not None,
@@ -103,7 +117,7 @@ def _base_terms(counted: Floats, n_tables: int) -> dict[str, _Term]:
         for base in range(3):
             design = np.zeros((3, 4))
             design[table if n_tables == 3 else slice(None), base] = 1
-            start = (counted[table, base] + 0.01) / (counted[table, 3] + 0.01)
+            start = (counted[table, base] + _BASE_PSEUDOCOUNT) / (counted[table, 3] + _BASE_PSEUDOCOUNT)
             name = f"freq_{BASES[base]}{table + 1 if n_tables == 3 else ''}"
             terms[name] = _Term(_BASE_RATIO, start, design, np.zeros(STATES))
     return terms
@@ -114,8 +128,10 @@ def _codon_terms(alignment: Alignment, counts: Counts, recipe: _Recipe, pooled: 
     sense = alignment.code.sense
     keys = np.array(CODONS if recipe.codon_term == "codon" else list(alignment.code.amino_acids))
     groups = {str(key): 1.0 * (keys == key) for key in dict.fromkeys(keys[sense])}
-    expected = (pooled + 0.01)[CODON_BASES].prod(1) if recipe.selection else np.ones(STATES)
-    ratios = {key: (members @ counts.codons + 1e-4) / (members @ expected) for key, members in groups.items()}
+    expected = (pooled + _BASE_PSEUDOCOUNT)[CODON_BASES].prod(1) if recipe.selection else np.ones(STATES)
+    ratios = {
+        key: (members @ counts.codons + _CODON_PSEUDOCOUNT) / (members @ expected) for key, members in groups.items()
+    }
     reference = max(groups, key=lambda key: groups[key] @ counts.codons)
     prefix = "fitness" if recipe.selection else "freq"
     return {

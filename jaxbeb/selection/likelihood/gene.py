@@ -1,10 +1,11 @@
 """One alignment and tree, prepared for fitting."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxbeb.core.alignment import UNKNOWN_CELL, Alignment, Patterns, allowed_codons
@@ -12,10 +13,13 @@ from jaxbeb.core.arrays import Floats, Integers
 from jaxbeb.core.tree import Tree
 from jaxbeb.errors import InputError
 from jaxbeb.selection.likelihood.frequency_models import frequency_model
-from jaxbeb.selection.likelihood.plan import GROUP, PATTERNS_PER_BLOCK, TILE, Plan, TipStates, make_plan
-from jaxbeb.selection.likelihood.substitution import Estimated, Substitution, rate_parts
+from jaxbeb.selection.likelihood.plan import GROUP, MIN_BLOCKS, PATTERNS_PER_BLOCK, TILE, Plan, TipStates, make_plan
+from jaxbeb.selection.likelihood.substitution import Estimated, Rates, Substitution, gathered_rates, rate_parts
 from jaxbeb.selection.models.model import CodonModel
-from jaxbeb.selection.models.parameters import Positive
+from jaxbeb.selection.models.parameters import KAPPA, Number, Positive
+
+_SLOWEST_RATE = 1e-9  # added to both kinds of rate, since a few codons may allow no change of one kind
+_CHUNK_FILL = 0.9  # the share of a store that the next chunk aims at
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,25 +40,35 @@ class Gene:
 
     @cached_property
     def substitution(self) -> Substitution:
-        model, parameters = self._frequency_model
-        return model if len(parameters) > 1 else model.at_start()
+        model, terms = self._frequency_model
+        return model if terms else model.at_start()
 
-    def mutation_frequencies(self, rates: Floats) -> Floats | None:
+    def mutation_frequencies(self, rates: Rates) -> Floats | None:
         """[3, 4], in the models whose rates follow the new base rather than the new codon."""
         model = self._frequency_model[0]
         return model.mutation_frequencies(rates, np) if model.muse_gaut else None
 
-    @property
+    @cached_property
     def rate_parameters(self) -> dict[str, Positive]:
         """The parameters that every class shares."""
-        return self._frequency_model[1]
+        return {"kappa": KAPPA, **self._frequency_model[1]}
+
+    @cached_property
+    def rate_names(self) -> Rates:
+        """The name of each of those, in its block."""
+        return Rates(kappa="kappa", frequency_terms=list(self._frequency_model[1]))
+
+    def rates_of(self, values: Mapping[str, Number], xp: Any = np) -> Rates:
+        """The rate parameters among these values, as arrays of `xp`, which is numpy or jax.numpy."""
+        return gathered_rates(self.rate_names, values, xp)
 
     @property
     def starting_rates(self) -> dict[str, float]:
-        return dict(zip(self.rate_parameters, self.substitution.start.tolist(), strict=True))
+        starts = np.hstack(self.substitution.start).tolist()
+        return dict(zip(jax.tree.leaves(self.rate_names), starts, strict=True))
 
     def require_parameters(self, model: CodonModel) -> None:
-        """Which frequency parameters exist depends on the data, so a request alone cannot check their names."""
+        """Refuse a fixed or starting value for a frequency term that this gene lacks, which only its data show."""
         if unknown := {*model.fixed, *model.starts} - {*model.parameters, *self.rate_parameters}:
             raise InputError(
                 f"{min(unknown)} cannot be fixed or started: it is not a parameter with {self.codon_freq}.",
@@ -66,15 +80,17 @@ class Gene:
         """The number of codons in a typical sequence, gaps aside."""
         return max(float((self.alignment.cells != UNKNOWN_CELL).sum(1).mean()), 1.0)
 
-    def nonsynonymous_odds(self, rates: Floats) -> float:
+    def nonsynonymous_odds(self, rates: Rates) -> float:
         """Nonsynonymous changes per synonymous one at omega = 1, so that the mean rate goes as 1 + odds * omega."""
         synonymous, nonsynonymous, frequencies = rate_parts(self.substitution, rates, np)
-        return float((frequencies @ nonsynonymous.sum(1) + 1e-9) / (frequencies @ synonymous.sum(1) + 1e-9))
+        return float(
+            (frequencies @ nonsynonymous.sum(1) + _SLOWEST_RATE) / (frequencies @ synonymous.sum(1) + _SLOWEST_RATE)
+        )
 
-    def synonymous_sites(self, rates: Floats) -> float:
+    def synonymous_sites(self, rates: Rates) -> float:
         return 3 * len(self.alignment.columns) / (1 + self.nonsynonymous_odds(rates))
 
-    def synonymous_distances(self, rates: Floats, lengths: Any, mean_omegas: Any) -> Any:
+    def synonymous_distances(self, rates: Rates, lengths: Any, mean_omegas: Any) -> Any:
         """dS, from lengths in substitutions per codon."""
         odds = self.nonsynonymous_odds(rates)
         return lengths * (1 + odds) / (3 * (1 + odds * mean_omegas))
@@ -85,7 +101,10 @@ class Gene:
         states = np.searchsorted(cells, np.arange(UNKNOWN_CELL + 1)).astype(np.uint16)[self.patterns.cells]
         return TipStates(states, allowed_codons(cells, self.alignment.code), cells == UNKNOWN_CELL)
 
-    def plan(self, labels: Integers, width: int = 1, min_blocks: int = 256, patterns: slice = slice(None)) -> Plan:
+    def plan(
+        self, labels: Integers, width: int = 1, min_blocks: int = MIN_BLOCKS, patterns: slice = slice(None)
+    ) -> Plan:
+        """The plan that prunes these patterns, with `labels` [branches] in place of the tree's."""
         tips = self._tip_states._replace(states=self._tip_states.states[:, patterns])
         tree = Tree(self.tree.parents, self.tree.names, self.tree.lengths, labels)
         return make_plan(tree, tree.sequence_of_tip(self.alignment.names), tips, width, min_blocks)
@@ -95,15 +114,17 @@ class Gene:
 
         How many patterns fit depends on how often they repeat below each node, so each size is judged from the last.
         """
-        total, fixed = len(self.patterns.counts), self.tree.n_branches + 3 * GROUP * width
-        room = max(most_blocks - fixed, 1)
-        start, size = 0, max(4 * TILE * room // len(self.tree.tips), TILE)
+        total = len(self.patterns.counts)
+        room = max(most_blocks - self.tree.n_branches - 3 * GROUP * width, 1)  # beside the matrices and overhangs
+        start = 0
+        size = max(4 * TILE * room // len(self.tree.tips), TILE)  # as if repeats saved three rows in four
         while start < total:
             patterns = slice(start, min(start + size, total))
-            plan = self.plan(labels, width, 256 if size >= total else most_blocks, patterns)
+            plan = self.plan(labels, width, MIN_BLOCKS if size >= total else most_blocks, patterns)
             count = patterns.stop - start
             if plan.block_capacity <= most_blocks or count <= TILE:
                 yield patterns, plan
                 start = patterns.stop
             used = max(int(plan.n_blocks) - self.tree.n_branches, count // PATTERNS_PER_BLOCK, 1)
-            size = max(int(count * min(0.9 * room / used, 2 if start == patterns.stop else 0.9)), TILE)
+            most_growth = 2 if start == patterns.stop else _CHUNK_FILL  # a plan that was too large must shrink
+            size = max(int(count * min(_CHUNK_FILL * room / used, most_growth)), TILE)

@@ -1,7 +1,6 @@
 """The compiled programs for site classes.
 
-Every model calls the same programs. A class is one flat vector: its omegas and the mixture's mean omegas
-(one per label), the shared rate parameters, and the branch lengths.
+Every model calls the same programs. A class reaches them as one flat vector, since passing each array costs time.
 """
 
 from collections.abc import Callable
@@ -11,23 +10,42 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxbeb.core.arrays import Floats, Integers
+from jaxbeb.optimize.layout import Layout
 from jaxbeb.runtime.devices import to_device
 from jaxbeb.runtime.programs import Program
 from jaxbeb.runtime.threads import available_cores, in_background, map_on_cores
-from jaxbeb.selection.likelihood import pruning, wide_pruning
+from jaxbeb.selection.likelihood import chain, pruning, wide_pruning
+from jaxbeb.selection.likelihood.chain import Chain, Workspace
 from jaxbeb.selection.likelihood.gene import Gene
 from jaxbeb.selection.likelihood.plan import Plan
-from jaxbeb.selection.likelihood.pruning import Chain, Workspace
-from jaxbeb.selection.likelihood.substitution import Substitution, generators
+from jaxbeb.selection.likelihood.substitution import Rates, Substitution, class_generators
+from jaxbeb.selection.likelihood.transitions import Exponentials
 from jaxbeb.selection.likelihood.underflow import may_have_underflowed
 from jaxbeb.selection.likelihood.workspaces import Shapes, pool_of
 
+_NO_WEIGHT = 1e-12  # a class whose patterns weigh less in all is empty, and has no say in the gradient
+
+
+class ClassPoint(NamedTuple):
+    """All that one class's likelihood depends on."""
+
+    omegas: Any  # [label capacity]
+    mean_omegas: Any  # [label capacity]; the mixture's, which set the unit of length
+    rates: Rates
+    lengths: Any  # [branches]; last, so that a kernel pads them to its capacity by padding the flat vector
+
+
+def point_layout(label_capacity: int, substitution: Substitution, n_lengths: int) -> Layout[ClassPoint]:
+    by_label = np.zeros(label_capacity)
+    return Layout(ClassPoint(by_label, by_label, substitution.start, np.zeros(n_lengths)))
+
 
 class Constants(NamedTuple):
+    """What a gene's classes all share."""
+
     plan: Plan
     substitution: Substitution
 
@@ -42,18 +60,16 @@ class Batching(NamedTuple):
         return Batching(lanes=12, width=8) if is_gpu else Batching(lanes=1, width=1)
 
 
-def point_size(plan: Plan, substitution: Substitution) -> int:
-    return 2 * plan.label_capacity + len(substitution.start) + plan.block_capacity
-
-
-def chain_of(point: jax.Array, constants: Constants) -> Chain:
-    labels = constants.plan.label_capacity
-    omegas, means, rates, lengths = jnp.split(point, [labels, 2 * labels, len(point) - constants.plan.block_capacity])
-    return Chain(*generators(constants.substitution, rates, omegas, means), lengths)
+def chain_of(flat_point: jax.Array, constants: Constants) -> Chain:
+    """The Markov chain of the class whose padded `ClassPoint` is given."""
+    plan, substitution = constants
+    point = point_layout(plan.label_capacity, substitution, plan.block_capacity).unravel(flat_point)
+    generators, frequencies = class_generators(substitution, point.rates, point.omegas, point.mean_omegas)
+    return Chain(Exponentials(generators, point.lengths), frequencies)
 
 
 def _forward(passes: ModuleType, constants: Constants, point: jax.Array, workspace: Workspace) -> Any:
-    return passes.forward(chain_of(point, constants), constants.plan, workspace)
+    return chain.forward(passes, chain_of(point, constants), constants.plan, workspace)
 
 
 def _backward(
@@ -64,16 +80,17 @@ def _backward(
     weights: jax.Array,
     spare: jax.Array,
 ) -> Any:
-    chain, pull_back = jax.vjp(partial(chain_of, constants=constants), point)
-    gradient, spare = passes.backward(chain, constants.plan, workspace, weights, spare)
+    markov_chain, pull_back = jax.vjp(partial(chain_of, constants=constants), point)
+    gradient, spare = chain.backward(passes, markov_chain, constants.plan, workspace, weights, spare)
     return pull_back(gradient)[0], spare
 
 
-def _lifted(function: Callable[..., Any]) -> Callable[..., Any]:
+def _by_lane_and_order(function: Callable[..., Any]) -> Callable[..., Any]:
     """Give every array a leading axis of lanes, and make each argument and result a (value,) or (value, tangent)."""
 
     def by_order(constants: Constants, *arguments: Any) -> Any:
-        bound, orders = partial(function, constants), tuple(zip(*arguments, strict=True))
+        bound = partial(function, constants)
+        orders = tuple(zip(*arguments, strict=True))
         results = jax.jvp(bound, orders[0], orders[1]) if len(orders) == 2 else (bound(*orders[0]),)
         return tuple(zip(*results, strict=True))
 
@@ -94,9 +111,9 @@ class _Programs(NamedTuple):
 
 def _programs(passes: ModuleType) -> _Programs:
     return _Programs(
-        Program(_lifted(partial(_forward, passes)), f"{passes.__name__}.forward", donate=(2,)),
-        Program(_lifted(partial(_backward, passes)), f"{passes.__name__}.backward", donate=(4,)),
-        passes.workspace_shapes,
+        Program(_by_lane_and_order(partial(_forward, passes)), f"{passes.__name__}.forward", donate=(2,)),
+        Program(_by_lane_and_order(partial(_backward, passes)), f"{passes.__name__}.backward", donate=(4,)),
+        partial(chain.workspace_shapes, passes, Exponentials),
     )
 
 
@@ -116,21 +133,26 @@ class Kernel:
     def __init__(
         self, gene: Gene, labels: Integers, patterns: slice, plan: Plan, lanes: int, programs: _Programs = _FAST
     ) -> None:
-        self._gene, self._labels, self._programs = gene, labels, programs
-        self.patterns, self._lanes = patterns, lanes
+        self._gene = gene
+        self._labels = labels
+        self._programs = programs
+        self._lanes = lanes
+        self.patterns = patterns
         self._n_patterns = len(gene.patterns.counts[patterns])
         self._pattern_capacity = plan.pattern_capacity
-        self.label_capacity, self.n_ambiguities = plan.label_capacity, len(plan.ambiguities)
-        self._point_size = point_size(plan, gene.substitution)
+        self.label_capacity = plan.label_capacity
+        self.n_ambiguities = len(plan.ambiguities)
+        self.layout = point_layout(plan.label_capacity, gene.substitution, gene.tree.n_branches)
+        self._point_size = point_layout(plan.label_capacity, gene.substitution, plan.block_capacity).size
         self._constants = to_device(Constants(plan, gene.substitution))
         resuming = self._constants.plan._replace(resume=to_device(np.int32(1)))
         self._resuming = self._constants._replace(plan=resuming) if labels.any() else None
         self._pool = pool_of(tuple((lanes, *shape) for shape in programs.workspace_shapes(plan)))
         self.has_room_to_spare = self._pool.is_roomy
-        own_label = np.arange(2 * plan.label_capacity) % plan.label_capacity
-        self._of_background = np.flatnonzero(
-            np.concatenate([own_label, np.zeros(len(gene.substitution.start)), labels]) == 0
-        )
+        each_label = np.arange(plan.label_capacity)
+        shared = jax.tree.map(np.zeros_like, gene.substitution.start)
+        label_of_entry = self.layout.ravel(ClassPoint(each_label, each_label, shared, labels))
+        self._of_background = np.flatnonzero(label_of_entry == 0)
 
     @cached_property
     def _wide(self) -> "Kernel":
@@ -138,7 +160,7 @@ class Kernel:
         return Kernel(self._gene, self._labels, self.patterns, plan, self._lanes, _WIDE)
 
     def _needs_wide(self, points: Floats, log_likelihoods: Floats) -> bool:
-        lengths = points[0, :, -self._gene.tree.n_branches :]
+        lengths = self.layout.unravel(points[0]).lengths
         return self._programs is _FAST and may_have_underflowed(self._gene, self.patterns, lengths, log_likelihoods[0])
 
     def prepare(self, orders: int) -> None:
@@ -151,12 +173,12 @@ class Kernel:
             in_background(partial(program.prepare, self._constants, *((item,) * orders for item in arguments)))
 
     def log_likelihoods(self, points: Floats) -> Floats:
-        """Of each pattern under each class."""
+        """[orders, classes, patterns], from flat `ClassPoint`s [orders, classes, size]."""
         found = self._own_log_likelihoods(points)
         return self._wide.log_likelihoods(points) if self._needs_wide(points, found) else found
 
     def _own_log_likelihoods(self, points: Floats) -> Floats:
-        """Consecutive classes with the same background share the work on it."""
+        """The same, by these programs alone. Consecutive classes with the same background share the work on it."""
         batches = self._in_lanes(points, self._point_size)
         backgrounds = [batch[..., self._of_background] for batch in batches]
         longest = -(-len(batches) // available_cores()) if self._resuming else 1
@@ -187,7 +209,8 @@ class Kernel:
                 parts, kept = zip(*map_on_cores(self._forward, batches), strict=True)
                 log_likelihoods = np.concatenate(parts, 1)[:, :n_classes]
             else:
-                log_likelihoods, kept = self._own_log_likelihoods(points), ((),) * len(batches)
+                log_likelihoods = self._own_log_likelihoods(points)
+                kept = ((),) * len(batches)
             if not self._needs_wide(points, log_likelihoods):
                 jobs = zip(batches, self._in_lanes(weigh(log_likelihoods), self._pattern_capacity), kept, strict=True)
                 gradients = map_on_cores(lambda job: self._backward(*job, release), jobs)
@@ -199,11 +222,13 @@ class Kernel:
     def _backward(
         self, batch: Floats, weights: Floats, workspaces: Workspaces, release: Callable[[], None] | None
     ) -> Floats:
-        """Without `workspaces`, the forward pass is repeated."""
-        gradients, idle = np.zeros(batch.shape), self._pool.idle
+        """One batch's gradients. Without `workspaces`, the forward pass is repeated."""
+        gradients = np.zeros(batch.shape)
+        idle = self._pool.idle
         with self._pool.working(len(batch) * (1 if workspaces else 2)):
-            if np.abs(weights).sum() > 1e-12:  # an empty class has no say
-                workspaces, spares = workspaces or self._forward(batch)[1], self._pool.borrow(len(batch))
+            if np.abs(weights).sum() > _NO_WEIGHT:
+                workspaces = workspaces or self._forward(batch)[1]
+                spares = self._pool.borrow(len(batch))
                 found, stores = self._programs.backward(
                     self._constants, tuple(batch), workspaces, tuple(weights), tuple(spare.store for spare in spares)
                 )

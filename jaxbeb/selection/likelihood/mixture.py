@@ -6,16 +6,18 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from jaxbeb.core.arrays import Floats, Integers
+from jaxbeb.core.arrays import Floats, Integers, padded
 from jaxbeb.runtime.devices import device_bytes, on_gpu
 from jaxbeb.runtime.threads import available_cores, map_on_cores
 from jaxbeb.selection.likelihood.gene import Gene
-from jaxbeb.selection.likelihood.kernel import Batching, Kernel
+from jaxbeb.selection.likelihood.kernel import Batching, ClassPoint, Kernel
 from jaxbeb.selection.likelihood.memory import BLOCK_BYTES, chunk_blocks
+from jaxbeb.selection.likelihood.substitution import Rates
 
 Result = TypeVar("Result")
 
 _STORES_ON_GPU = 16  # those of a Hessian product, for two at a time, within half its memory
+_LOWEST_LOG = -1e300  # stands in for minus infinity, which cannot be subtracted from itself
 _LARGEST_LOG_RATIO = 200.0  # an empty class may fit a site immeasurably better than the mixture does
 
 
@@ -25,7 +27,7 @@ class Mixture(NamedTuple):
     proportions: Floats  # [classes]
     omegas: Floats  # [classes, labels]
     mean_omegas: Floats  # [labels]; sets the scale of each kind of branch
-    rates: Floats  # kappa, then any frequency parameters
+    rates: Rates
     lengths: Floats  # [branches], in substitutions per codon
 
 
@@ -33,7 +35,7 @@ def mix(proportions: Floats, class_log_likelihoods: Floats) -> Floats:
     """log sum_k p_k f_kh, for [..., classes] and [..., classes, patterns]."""
     with np.errstate(divide="ignore"):
         terms = class_log_likelihoods + np.log(np.maximum(proportions, 0.0))[..., None]
-        peak = np.maximum(terms.max(-2, keepdims=True), -1e300)
+        peak = np.maximum(terms.max(-2, keepdims=True), _LOWEST_LOG)
         terms -= peak
         return np.log(np.exp(terms, out=terms).sum(-2)) + peak[..., 0, :]
 
@@ -45,7 +47,10 @@ def likelihood_ratios(class_log_likelihoods: Floats, log_likelihoods: Floats) ->
 
 
 class MixtureLikelihood:
-    """A large gene is evaluated in chunks of patterns, so that the buffers grow with its tree but not its length."""
+    """One gene's likelihood under any `Mixture`, with these `labels` [branches].
+
+    A large gene is evaluated in chunks of patterns, so that the buffers grow with its tree but not its length.
+    """
 
     def __init__(self, gene: Gene, labels: Integers, batching: Batching | None = None) -> None:
         self.gene = gene
@@ -59,7 +64,7 @@ class MixtureLikelihood:
         self.kernels = [Kernel(gene, labels, patterns, plan, lanes) for patterns, plan in chunks]
 
     def _by_chunk(self, function: Callable[[Kernel], Result], n_classes: int) -> list[Result]:
-        """The cores share out the chunks, unless they are too few for that; then each chunk's classes."""
+        """Map over the chunks. The cores share those out or, if they are too few, each chunk's classes."""
         if n_classes == 1 or len(self.kernels) >= 2 * available_cores():
             return map_on_cores(function, self.kernels)
         return list(map(function, self.kernels))
@@ -88,35 +93,49 @@ class MixtureLikelihood:
     def _differentiate(self, mixture: Mixture, *direction: Mixture) -> tuple[float, Mixture]:
         """The log-likelihood, and its gradient or, given a direction, the gradient's derivative along it."""
         points = np.stack([self._points(one) for one in (mixture, *direction)])
-        parts = self._by_chunk(partial(_differentiate, self.counts, points, (mixture, *direction)), points.shape[1])
+        of_chunk = partial(_differentiate_chunk, self.counts, points, (mixture, *direction))
+        parts = self._by_chunk(of_chunk, points.shape[1])
         value, by_proportion, by_point = (np.sum(part, 0) for part in zip(*parts, strict=True))
-        capacity, n_labels = self.kernels[0].label_capacity, len(mixture.mean_omegas)
-        by_mean, by_rate, by_length = np.split(by_point.sum(0)[capacity:], [capacity, capacity + len(mixture.rates)])
-        return float(value), Mixture(by_proportion, by_point[:, :n_labels], by_mean[:n_labels], by_rate, by_length)
+        layout = self.kernels[0].layout
+        n_labels = len(mixture.mean_omegas)
+        shared = layout.unravel(by_point.sum(0))  # all but the omegas are the same in every class
+        return float(value), Mixture(
+            proportions=by_proportion,
+            omegas=layout.unravel(by_point).omegas[:, :n_labels],
+            mean_omegas=shared.mean_omegas[:n_labels],
+            rates=shared.rates,
+            lengths=shared.lengths,
+        )
 
     def _points(self, mixture: Mixture) -> Floats:
-        n_classes, n_labels = mixture.omegas.shape
-        capacity = self.kernels[0].label_capacity
-        points = np.zeros((n_classes, 2 * capacity + len(mixture.rates) + len(mixture.lengths)))
-        points[:, :n_labels] = mixture.omegas
-        points[:, capacity : capacity + n_labels] = mixture.mean_omegas
-        points[:, 2 * capacity :] = np.append(mixture.rates, mixture.lengths)
-        return points
+        """[classes, size]: each class's flat `ClassPoint`."""
+        kernel = self.kernels[0]
+        n_classes = len(mixture.omegas)
+        point = ClassPoint(
+            omegas=padded(mixture.omegas, n_classes, kernel.label_capacity),
+            mean_omegas=padded(mixture.mean_omegas, kernel.label_capacity),
+            rates=mixture.rates,
+            lengths=mixture.lengths,
+        )
+        return kernel.layout.ravel(point, leading=(n_classes,))
 
 
-def _differentiate(
+def _differentiate_chunk(
     all_counts: Floats, points: Floats, orders: tuple[Mixture, ...], kernel: Kernel
 ) -> tuple[float, Floats, Floats]:
     """One chunk's log-likelihood, and its derivatives in the proportions and in each class's point."""
-    (mixture, *direction), counts = orders, all_counts[kernel.patterns]
-    value, by_proportion = 0.0, mixture.proportions
+    mixture, *direction = orders
+    counts = all_counts[kernel.patterns]
+    value = 0.0
+    by_proportion = mixture.proportions
     proportions = np.maximum(mixture.proportions, 0.0)[:, None]
 
     def weigh(by_class: Floats) -> Floats:
         nonlocal value, by_proportion
         log_likelihoods = mix(mixture.proportions, by_class[0])
         ratios = likelihood_ratios(by_class[0], log_likelihoods)
-        value, weights = float(log_likelihoods @ counts), [proportions * ratios]
+        value = float(log_likelihoods @ counts)
+        weights = [proportions * ratios]
         if direction:
             ratio_slopes = ratios * (by_class[1] - _scores(mixture, direction[0], ratios, by_class[1]))
             weights.append(direction[0].proportions[:, None] * ratios + proportions * ratio_slopes)
@@ -129,4 +148,5 @@ def _differentiate(
 
 
 def _scores(mixture: Mixture, direction: Mixture, ratios: Floats, slopes: Floats) -> Floats:
+    """Each pattern's derivative along `direction`, from its classes' `likelihood_ratios` and derivatives."""
     return direction.proportions @ ratios + mixture.proportions @ (ratios * slopes)

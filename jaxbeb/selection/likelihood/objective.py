@@ -4,13 +4,16 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from jaxbeb.core.arrays import Flags, Floats
 from jaxbeb.optimize import jets
 from jaxbeb.optimize.jets import Jet
+from jaxbeb.optimize.layout import Layout
 from jaxbeb.selection.likelihood.beta import median_classes
 from jaxbeb.selection.likelihood.mixture import Mixture, MixtureLikelihood
+from jaxbeb.selection.likelihood.substitution import Rates
 from jaxbeb.selection.models.model import CodonModel
 from jaxbeb.selection.models.parameters import LENGTH_SCALE, LONGEST_BRANCH, ParameterSpace, Positive, Values
 
@@ -21,11 +24,25 @@ class Estimate:
     lengths: Floats
 
 
+class Entries(NamedTuple):
+    """All that a model's parameters decide of a `Mixture`. Gradients in them have the same form."""
+
+    length_scale: Any  # []; multiplies branch lengths that are held
+    proportions: Any  # [classes]
+    omegas: Any  # [classes, labels]
+    mean_omegas: Any  # [labels]
+    rates: Rates
+
+    def mixture(self, lengths: Floats) -> Mixture:
+        return Mixture(self.proportions, self.omegas, self.mean_omegas, self.rates, lengths)
+
+
 class Expansion(NamedTuple):
     """A mixture and how it moves with the coordinates."""
 
     mixture: Mixture
-    entries: list[Any]  # the scale of held lengths, then the rest of the mixture, flattened; Jets and constants
+    length_scale: float
+    entries: list[Any]  # the flat `Entries`, as Jets and constants
     jacobian: Floats  # [entries, parameters]
     length_slopes: Floats  # [free lengths]; also their second derivatives
 
@@ -44,9 +61,13 @@ class Objective:
         ranges: Mapping[str, Positive] | None = None,
     ) -> None:
         """`ranges` replace the rate parameters'. With one for LENGTH_SCALE, a free factor multiplies held lengths."""
-        self.likelihood, self.model, self.held_lengths, self._ranges = likelihood, model, held_lengths, ranges or {}
+        self.likelihood = likelihood
+        self.model = model
+        self.held_lengths = held_lengths
+        self._ranges = ranges or {}
         gene = likelihood.gene
-        self._rate_names = list(gene.rate_parameters)
+        table = np.zeros((model.n_classes, model.n_labels))
+        self.layout = Layout(Entries(1.0, table[:, 0], table, table[0], gene.substitution.start))
         self.space = ParameterSpace({**model.parameters, **gene.rate_parameters, **self._ranges}, model.fixed)
         self.n_lengths = gene.tree.n_branches if held_lengths is None else 0
         self.shared_coordinates = list(self.space.free)[len(model.space) :], self.n_lengths
@@ -54,6 +75,7 @@ class Objective:
         self.upper = np.append(self.space.upper, np.full(self.n_lengths, np.log1p(LONGEST_BRANCH * self._codons)))
 
     def holding(self, name: str, value: float) -> "Objective":
+        """The same objective with one parameter fixed."""
         return Objective(self.likelihood, self.model.fix(**{name: value}), self.held_lengths, self._ranges)
 
     def coordinates(self, estimate: Estimate) -> Floats:
@@ -74,42 +96,45 @@ class Objective:
         return np.where(free < self.upper[len(self.space) :], np.expm1(free) / self._codons, LONGEST_BRANCH)
 
     def value_jets(self, point: Floats, second_order: bool = False) -> dict[str, Any]:
+        """Every parameter's value by name: a Jet in the coordinates, or a constant if it is fixed."""
         return self.space.values(Jet.variables(point[: len(self.space)], second_order), Jet.expm1)
 
     def expand(self, point: Floats, second_order: bool = False) -> Expansion:
         values = self.value_jets(point, second_order)
         table = self.model.table(values, median_classes)
-        entries = [
-            values.get(LENGTH_SCALE, 1.0),
-            *table.proportions,
-            *(omega for row in table.omegas for omega in row),
-            *table.mean_omegas(),
-            *(values[name] for name in self._rate_names),
-        ]
+        entries = self.layout.elements(
+            Entries(
+                length_scale=values.get(LENGTH_SCALE, 1.0),
+                proportions=table.proportions,
+                omegas=table.omegas,
+                mean_omegas=table.mean_omegas(),
+                rates=jax.tree.map(values.__getitem__, self.likelihood.gene.rate_names),
+            )
+        )
         flat, jacobian = jets.values_and_jacobian(entries, len(self.space))
-        slopes = np.exp(point[len(self.space) :]) / self._codons
-        return Expansion(self._as_mixture(flat[1:], flat[0] * self._lengths(point)), entries, jacobian, slopes)
-
-    def _as_mixture(self, flat: Floats, lengths: Floats) -> Mixture:
-        labels, rates = self.model.n_labels, len(self._rate_names)
-        classes = (len(flat) - labels - rates) // (1 + labels)
-        omegas = flat[classes : -labels - rates].reshape(classes, labels)
-        return Mixture(flat[:classes], omegas, flat[-labels - rates : -rates], flat[-rates:], lengths)
+        here = self.layout.unravel(flat)
+        mixture = here.mixture(here.length_scale * self._lengths(point))
+        length_slopes = np.exp(point[len(self.space) :]) / self._codons
+        return Expansion(mixture, float(here.length_scale), entries, jacobian, length_slopes)
 
     def _push(self, expansion: Expansion, direction: Floats) -> Mixture:
-        flat = expansion.jacobian @ direction[: len(self.space)]
+        """A direction in the coordinates, as one in the mixture."""
+        change = self.layout.unravel(expansion.jacobian @ direction[: len(self.space)])
         if self.held_lengths is None:
-            return self._as_mixture(flat[1:], direction[len(self.space) :] * expansion.length_slopes)
-        return self._as_mixture(flat[1:], flat[0] * self.held_lengths)
+            return change.mixture(direction[len(self.space) :] * expansion.length_slopes)
+        return change.mixture(change.length_scale * self.held_lengths)
 
-    def _flattened(self, gradient: Mixture) -> Floats:
+    def _by_entry(self, gradient: Mixture) -> Floats:
+        """A gradient in the mixture, as one in the flat `Entries`."""
         by_scale = 0.0 if self.held_lengths is None else gradient.lengths @ self.held_lengths
-        parts = gradient.proportions, gradient.omegas.ravel(), gradient.mean_omegas, gradient.rates
-        return np.append(by_scale, np.concatenate(parts))
+        return self.layout.ravel(
+            Entries(by_scale, gradient.proportions, gradient.omegas, gradient.mean_omegas, gradient.rates)
+        )
 
     def _pull(self, expansion: Expansion, gradient: Mixture) -> Floats:
+        """A gradient in the mixture, as one in the coordinates."""
         by_length = gradient.lengths[: self.n_lengths] * expansion.length_slopes
-        return np.append(self._flattened(gradient) @ expansion.jacobian, by_length)
+        return np.append(self._by_entry(gradient) @ expansion.jacobian, by_length)
 
     def value(self, point: Floats) -> float:
         return float(self.likelihood.pattern_log_likelihoods(self.expand(point).mixture) @ self.likelihood.counts)
@@ -122,9 +147,10 @@ class Objective:
     def derivatives(self, point: Floats) -> tuple[Floats, Callable[[Floats], Floats]]:
         """The gradient, and a function that multiplies by the exact Hessian."""
         expansion = self.expand(point, second_order=True)
-        by_entry = self.likelihood.value_and_gradient(expansion.mixture)[1]
-        gradient, count = self._pull(expansion, by_entry), len(self.space)
-        bend_of_table = jets.weighted_hessian(expansion.entries, self._flattened(by_entry), count)
+        by_mixture = self.likelihood.value_and_gradient(expansion.mixture)[1]
+        gradient = self._pull(expansion, by_mixture)
+        count = len(self.space)
+        bend_of_table = jets.weighted_hessian(expansion.entries, self._by_entry(by_mixture), count)
 
         def product(direction: Floats) -> Floats:
             inner = self.likelihood.hessian_product(expansion.mixture, self._push(expansion, direction))

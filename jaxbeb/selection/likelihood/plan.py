@@ -20,6 +20,9 @@ from jaxbeb.core.tree import Tree
 STATES = 64
 TILE = STATES  # rows computed together; a tile fills one block of the store
 GROUP = 32  # branches whose matrices are built by one product, per unit of width
+MIN_BLOCKS = 256  # in a store, so that all small genes share one program
+SMALLEST_STORE = 64  # blocks; for programs that are compiled for one use, and so gain nothing by sharing
+_LAST_DOUBLED_STORE = 4096
 ONES_ROW = 0  # the message of a subtree with no data
 PATTERNS_PER_BLOCK = 8  # ties the length of the per-pattern arrays to the store's, so that one size fixes both
 
@@ -65,19 +68,23 @@ class TipStates(NamedTuple):
 
 
 def bucket(size: int, smallest: int, factor: int = 2) -> int:
+    """The first of `smallest`, `smallest * factor` and so on that holds `size`."""
     while smallest < size:
         smallest *= factor
     return smallest
 
 
 def store_capacity(blocks: int) -> int:
-    """Powers of two, so that few programs are compiled; then finer steps, where padding costs more than compiling."""
-    capacity = bucket(blocks, 64)
-    return capacity if capacity <= 4096 else blocks + -blocks % (capacity // 8)
+    """The size of the store that holds so many blocks.
+
+    Sizes are powers of two, so that few programs are compiled; then finer, where padding costs more than compiling.
+    """
+    capacity = bucket(blocks, SMALLEST_STORE)
+    return capacity if capacity <= _LAST_DOUBLED_STORE else blocks + -blocks % (capacity // 8)
 
 
 def make_plan(
-    tree: Tree, sequence_of_tip: dict[int, int], tips: TipStates, width: int = 1, min_blocks: int = 256
+    tree: Tree, sequence_of_tip: dict[int, int], tips: TipStates, width: int = 1, min_blocks: int = MIN_BLOCKS
 ) -> Plan:
     """Plan the pruning of `tree`, whose lengths are passed to the kernel padded with zeros.
 
@@ -113,7 +120,8 @@ def make_plan(
         arriving[parent].append(message)
     matrix_of_tile, sources, root_rows, n_background = tiles.schedule(tiles.reduce(arriving[centre], 3), width)
 
-    n_steps, n_blocks = len(sources) // width, tiles.first_block + len(sources)
+    n_steps = len(sources) // width
+    n_blocks = tiles.first_block + len(sources)
     n_root_steps = -(-len(root_rows) // (width * TILE))
     # A whole group of matrices, or of zeros, may be written past the last block in use.
     capacity = store_capacity(
@@ -171,7 +179,8 @@ class _Tiles:
         distinct, which = np.unique(keys[known], return_inverse=True)
         rows = np.full(len(keys), ONES_ROW)
         rows[known] = (self.first_block + len(self._sources)) * TILE + which
-        count, level = -(-len(distinct) // TILE), max(left.level, right.level) + 1
+        count = -(-len(distinct) // TILE)
+        level = max(left.level, right.level) + 1
         factors = np.stack([distinct >> 32, distinct & 0xFFFFFFFF], 1)
         self._sources.extend(_indices(factors, count * TILE, ONES_ROW).reshape(count, TILE, 2))
         self._matrices += [matrix] * count
@@ -183,7 +192,7 @@ class _Tiles:
         return matrix > self.identity  # which is the last block of label 0
 
     def tip(self, resolved_rows: Integers, ambiguity_rows: Integers, matrix: int) -> _Message:
-        """Partly known states need a product: their rows of ones and zeros times the tip's matrix."""
+        """A tip's message. Only partly known states need a product: their rows of 1s and 0s times its matrix."""
         partial = ambiguity_rows != ONES_ROW
         if not partial.any():
             return _Message(resolved_rows, 0, self._is_labelled(matrix))
@@ -207,17 +216,20 @@ class _Tiles:
         stages = defaultdict(list)
         for tile, (labelled, level) in enumerate(self._stages):
             stages[labelled, level if width > 1 else 0].append(tile)
-        position, total, n_background = np.zeros(len(self._stages), int), 0, 0
+        position = np.zeros(len(self._stages), int)
+        total = n_background = 0
         for (labelled, _), members in sorted(stages.items()):
             position[members] = total + np.arange(len(members))
             total += -(-len(members) // width) * width
-            n_background = n_background if labelled else total
+            if not labelled:
+                n_background = total
         new_block = np.append(np.arange(self.first_block), self.first_block + position)
 
         def moved(rows: Integers) -> Integers:
             return new_block[rows // TILE] * TILE + rows % TILE
 
-        matrices, sources = np.full(total, self.identity), np.full((total, TILE, 2), ONES_ROW)
+        matrices = np.full(total, self.identity)
+        sources = np.full((total, TILE, 2), ONES_ROW)
         matrices[position] = self._matrices
         sources[position] = moved(np.array(self._sources, int).reshape(-1, TILE, 2))
         return matrices, sources, moved(np.stack([message.rows for message in at_root], 1)), n_background

@@ -5,6 +5,7 @@ unchanged bases, and Yang and Nielsen's (2008) mutation-selection models also mu
 `xp` is numpy or jax.numpy.
 """
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -13,53 +14,71 @@ import numpy as np
 
 from jaxbeb.core.arrays import Floats
 from jaxbeb.core.genetic_code import CODON_BASES
+from jaxbeb.selection.likelihood.generators import NEIGHBOURS, SingleChanges
 from jaxbeb.selection.likelihood.plan import STATES
 
 _CHANGED = CODON_BASES[:, None] != CODON_BASES[None]  # [64, 64, 3]
-_NEIGHBOURS = _CHANGED.sum(-1) == 1
-_TRANSITIONS = _NEIGHBOURS & (CODON_BASES[:, None] // 2 == CODON_BASES[None] // 2).all(-1)
+_CODONS = np.arange(STATES)[:, None]
+# [64, 12], for each codon's `NEIGHBOURS`
+_IS_CHANGE = NEIGHBOURS != _CODONS
+_IS_TRANSITION = _IS_CHANGE & (CODON_BASES[:, None] // 2 == CODON_BASES[NEIGHBOURS] // 2).all(-1)
 _BASE_AT = 1.0 * (CODON_BASES.T[:, None] == np.arange(4)[:, None])  # [3, 4, 64]
+_SMALLEST_TERM = 1e-300  # so that a term that is fixed at 0 has a logarithm
+_SERIES_BELOW = 1e-2  # for smaller differences in fitness, the fixation factor's series is exact to rounding
+_RELATIVE_STEP = 1e-4  # of the differences in `frequency_scores`
+
+
+class Rates(NamedTuple):
+    """The rate parameters, which all site classes share, in blocks. Their names and gradients have the same form."""
+
+    kappa: Any  # []
+    frequency_terms: Any  # [terms]; ratios of base or codon frequencies, or of fitnesses; empty if all are counted
+
+
+def gathered_rates(names: Rates, values: Mapping[str, Any], xp: Any) -> Rates:
+    """The named values, with each block as an array."""
+    return Rates(*(xp.array(block, float) for block in jax.tree.map(values.__getitem__, names)))
 
 
 class Counted(NamedTuple):
-    """Frequencies that come from the data. The only rate parameter is kappa."""
+    """Frequencies that come from the data, so that there are no frequency terms."""
 
-    start: Any  # [rates]
+    start: Rates
     synonymous: Any  # [64, 64]
     frequencies: Any  # [64]; zero for stops
     factors: Any  # [64, 64]; g
 
-    def frequencies_and_factors(self, rates: Any, xp: Any) -> tuple[Any, Any]:
+    def frequencies_and_factors(self, rates: Rates, xp: Any) -> tuple[Any, Any]:
         return self.frequencies, self.factors
 
 
 class Estimated(NamedTuple):
-    """Frequencies that are log-linear in the rate parameters after kappa. The switches are data, not code."""
+    """Frequencies that are log-linear in the frequency terms. The switches are data, not code."""
 
-    start: Any
-    synonymous: Any
+    start: Rates
+    synonymous: Any  # [64, 64]
     base_weights: Any  # [3, 4]
-    base_design: Any  # [3, 4, rates]; 1 where a parameter multiplies that base's weight
+    base_design: Any  # [3, 4, terms]; 1 where a term multiplies that base's weight
     codon_weights: Any  # [64]
-    codon_design: Any  # [64, rates]
+    codon_design: Any  # [64, terms]
     follows_mutation: Any  # whether pi(j) has a factor for each of j's bases
     within_amino_acid: Any  # whether those factors only share out each amino acid's frequency
-    muse_gaut: Any
-    selection: Any
+    muse_gaut: Any  # whether a rate follows the new base's frequency rather than the new codon's
+    selection: Any  # whether it is also multiplied by the fixation factor
     rarest: Any  # the frequency at which an unseen codon's fitness is taken
 
-    def mutation_frequencies(self, rates: Any, xp: Any) -> Any:
-        """[3, 4]"""
-        bases = self.base_weights * xp.exp(self.base_design @ xp.log(xp.maximum(rates, 1e-300)))
+    def mutation_frequencies(self, rates: Rates, xp: Any) -> Any:
+        """[3, 4]: of each base at each codon position."""
+        bases = self.base_weights * xp.exp(self.base_design @ _log_terms(rates, xp))
         return bases / bases.sum(1, keepdims=True)
 
-    def frequencies_and_factors(self, rates: Any, xp: Any) -> tuple[Any, Any]:
-        logs = xp.log(xp.maximum(rates, 1e-300))
+    def frequencies_and_factors(self, rates: Rates, xp: Any) -> tuple[Any, Any]:
+        """pi [64] and g [64, 64]."""
         first, second, third = by_position = (self.mutation_frequencies(rates, xp)[:, :, None] * _BASE_AT).sum(1)
         mutation = first * second * third
         seen = xp.where(mutation > 0, mutation, 1.0)
         of_amino_acid = xp.where(self.within_amino_acid, self.synonymous @ seen, 1.0)
-        weights = self.codon_weights * xp.exp(self.codon_design @ logs)
+        weights = self.codon_weights * xp.exp(self.codon_design @ _log_terms(rates, xp))
         weights = weights * xp.where(self.follows_mutation, mutation / of_amino_acid, 1.0)
         frequencies = weights / weights.sum()
 
@@ -69,52 +88,63 @@ class Estimated(NamedTuple):
         return frequencies, xp.where(self.muse_gaut, new_base / seen, 1.0) * xp.where(self.selection, fixation, 1.0)
 
     def at_start(self) -> Counted:
-        """For a model whose only rate parameter is kappa."""
+        """The same model with its frequencies worked out once, for when it has no frequency terms."""
         return Counted(self.start, self.synonymous, *self.frequencies_and_factors(self.start, np))
 
 
 Substitution = Counted | Estimated
 
 
+def _log_terms(rates: Rates, xp: Any) -> Any:
+    return xp.log(xp.maximum(rates.frequency_terms, _SMALLEST_TERM))
+
+
 def _fixation(advantage: Any, xp: Any) -> Any:
     """S / (exp(S) - 1), by its series near 0, where synonyms of equal fitness lie."""
-    small = xp.abs(advantage) < 1e-2
+    small = xp.abs(advantage) < _SERIES_BELOW
     safe = xp.where(small, 1.0, advantage)
     return xp.where(small, 1 - advantage / 2 + advantage**2 / 12 - advantage**4 / 720, safe / xp.expm1(safe))
 
 
-def rate_parts(substitution: Substitution, rates: Any, xp: Any) -> tuple[Any, Any, Any]:
-    """Synonymous and nonsynonymous rates at omega = 1, and the frequencies."""
+def rate_parts(substitution: Substitution, rates: Rates, xp: Any) -> tuple[Any, Any, Any]:
+    """Synonymous and nonsynonymous rates [64, 12] to each codon's `NEIGHBOURS` at omega = 1, and the frequencies."""
     frequencies, factors = substitution.frequencies_and_factors(rates, xp)
+    changes = xp.where(_IS_TRANSITION, rates.kappa, _IS_CHANGE) * factors[_CODONS, NEIGHBOURS] * frequencies[NEIGHBOURS]
     # A codon of frequency zero is never entered, so its own rates must not set the pace of uniformisation.
-    changes = xp.where(_TRANSITIONS, rates[0], _NEIGHBOURS) * factors * frequencies * (frequencies > 0)[:, None]
-    return changes * substitution.synonymous, changes * ~substitution.synonymous, frequencies
+    changes = changes * (frequencies > 0)[:, None]
+    is_synonymous = substitution.synonymous[_CODONS, NEIGHBOURS]
+    return changes * is_synonymous, changes * ~is_synonymous, frequencies
 
 
-def generators(
-    substitution: Substitution, rates: jax.Array, omegas: jax.Array, mean_omegas: jax.Array
-) -> tuple[jax.Array, jax.Array]:
-    """One class's rate matrix for each label, in units where the mean class has one substitution per codon."""
+def class_generators(
+    substitution: Substitution, rates: Rates, omegas: jax.Array, mean_omegas: jax.Array
+) -> tuple[SingleChanges, jax.Array]:
+    """One class's generator for each label, and the frequencies. `omegas` and `mean_omegas` are [labels].
+
+    The unit of time is that in which the mean class has one substitution per codon.
+    """
     synonymous, nonsynonymous, frequencies = rate_parts(substitution, rates, jnp)
     mean_rates = frequencies @ synonymous.sum(1) + mean_omegas * (frequencies @ nonsynonymous.sum(1))
     mean_rates = jnp.where(mean_rates > 0, mean_rates, 1.0)  # no two codons in the data are neighbours
     changes = (synonymous + omegas[:, None, None] * nonsynonymous) / mean_rates[:, None, None]
-    return changes - jnp.eye(STATES) * changes.sum(-1, keepdims=True), frequencies
+    return SingleChanges(changes), frequencies
 
 
-def information_per_change(substitution: Substitution, rates: Floats) -> Floats:
-    """Roughly what one substitution tells about the log of each rate parameter, frequencies aside."""
-    information = np.zeros(len(rates))
-    if isinstance(substitution, Estimated) and substitution.selection:
-        information += 0.15 * substitution.base_design.any((0, 1))
-    information[0] = 1.5 * rates[0] / (2 + rates[0]) ** 2
-    return information
+def information_per_change(substitution: Substitution, rates: Rates) -> Rates:
+    """Roughly what one substitution tells about the log of each rate parameter, beyond what the frequencies tell."""
+    by_term = np.zeros(len(rates.frequency_terms))
+    if isinstance(substitution, Estimated) and substitution.selection:  # mutation bias shows only in the changes
+        by_term += 0.15 * substitution.base_design.any((0, 1))
+    # A change is a transition with odds of about kappa to 2, so this is a binomial's information.
+    return Rates(kappa=1.5 * rates.kappa / (2 + rates.kappa) ** 2, frequency_terms=by_term)
 
 
-def frequency_scores(substitution: Substitution, rates: Floats) -> Floats:
-    """[rates, 64]: twice the slope of the root of each frequency, whose outer product is a codon's information."""
-    roots = [
-        np.sqrt(substitution.frequencies_and_factors(rates * (1 + step), np)[0])
-        for step in 1e-4 * np.eye(len(rates) + 1, len(rates), -1)
-    ]
-    return 2 * (np.array(roots[1:]) - roots[0]) / (1e-4 * rates[:, None])
+def frequency_scores(substitution: Substitution, rates: Rates) -> Floats:
+    """[terms, 64]: twice the slope of the root of each frequency, whose outer product is a codon's information."""
+
+    def roots(terms: Floats) -> Floats:
+        return np.sqrt(substitution.frequencies_and_factors(rates._replace(frequency_terms=terms), np)[0])
+
+    terms = rates.frequency_terms
+    moved = np.array([roots(terms * (1 + step)) for step in _RELATIVE_STEP * np.eye(len(terms))])
+    return 2 * (moved - roots(terms)) / (_RELATIVE_STEP * terms[:, None])

@@ -3,25 +3,45 @@
 With R = I + Q / rate, exp(Q t) is the sum over k of Poisson(k; rate t) R^k. The powers are shared by all branches
 of a label, so a group of matrices is one product. A long branch is halved until the series is short, then
 squared. Unlike an eigendecomposition this is smooth where eigenvalues coincide, accepts zero frequencies, and
-keeps tiny probabilities accurate, since nothing is subtracted. A generator may change only one base at a time,
-which makes R sparse.
+keeps tiny probabilities accurate, since nothing is subtracted.
 """
 
-from functools import reduce
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 
 from jaxbeb.runtime.loops import add_at, at, read, repeat, take, transposed, write
+from jaxbeb.selection.likelihood.generators import Generators
 from jaxbeb.selection.likelihood.plan import GROUP, STATES, Plan
 
 TERMS = 20
 REACH = 1.5  # the largest Poisson mean for which TERMS terms are exact to 1e-15
 MAX_SQUARINGS = 60
-_PLACES = np.array([16, 4, 1])[:, None, None]  # of the bases in a codon's number
+_SLOWEST_RATE = 1e-30  # stands in for the rate of a generator that is all zeros
+
+Pair = tuple[jax.Array, jax.Array]
+
+
+class Exponentials(NamedTuple):
+    """The `BranchMatrices` of branches that each evolve under their label's generator."""
+
+    generators: Generators
+    lengths: jax.Array  # [blocks]; one per branch, then zeros
+
+    @staticmethod
+    def saved_shape(plan: Plan) -> tuple[int, ...]:
+        """That of each label's powers of R."""
+        return plan.label_capacity, TERMS, STATES, STATES
+
+    def fill(self, store: jax.Array, saved: jax.Array, plan: Plan) -> Pair:
+        series, squarings = _expand(self, plan)
+        return _fill_matrices(self.generators, store, saved, series, squarings, plan)
+
+    def pull_back(self, adjoint: jax.Array, saved: jax.Array, plan: Plan) -> "Exponentials":
+        series, pull_back_series, squarings = jax.vjp(lambda branches: _expand(branches, plan), self, has_aux=True)
+        return pull_back_series(_pull_back_matrices(self.generators, adjoint, saved, series, squarings, plan))[0]
 
 
 class Series(NamedTuple):
@@ -31,21 +51,22 @@ class Series(NamedTuple):
     weights: jax.Array  # [blocks, TERMS]
 
 
-def expand(generators: jax.Array, lengths: jax.Array, plan: Plan) -> tuple[Series, jax.Array]:
+def _expand(branches: Exponentials, plan: Plan) -> tuple[Series, jax.Array]:
     """The series, and how often each block's matrix is to be squared."""
-    rates, steps = _uniformised(generators)
+    rates, steps = _uniformised(branches.generators.matrices())
     label = (jnp.arange(plan.block_capacity)[:, None] >= plan.label_blocks[1:-1]).sum(1)
-    weights, squarings = _halved(take(rates, label) * take(lengths, plan.branch_of_block))
+    weights, squarings = _halved(take(rates, label) * take(branches.lengths, plan.branch_of_block))
     return Series(steps, weights), squarings
 
 
-def one_matrix(generator: jax.Array, length: jax.Array) -> jax.Array:
-    """A lone branch's transposed matrix, by Horner's rule. It can be differentiated in forward mode."""
-    rate, step = _uniformised(generator)
+def one_matrix(generators: Generators, length: jax.Array) -> jax.Array:
+    """A lone branch's transposed matrix under one generator, by Horner's rule. Forward mode can differentiate it."""
+    rate, step = _uniformised(generators.matrices()[0])
     (weights,), (squarings,) = _halved((rate * length)[None])
-    entries, identity = _single_changes(step), jnp.eye(STATES)
+    times_step = generators.product_with(step)
+    identity = jnp.eye(STATES)
     matrix = lax.scan(
-        lambda total, weight: (_times(entries, total) + weight * identity, None), 0 * identity, weights, reverse=True
+        lambda total, weight: (times_step(total) + weight * identity, None), 0 * identity, weights, reverse=True
     )[0]
     return repeat(squarings, lambda _, matrix: matrix @ matrix, matrix)
 
@@ -53,7 +74,7 @@ def one_matrix(generator: jax.Array, length: jax.Array) -> jax.Array:
 def _uniformised(generators: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The rate, and R transposed."""
     # Any rate at or above the fastest exit gives the same exponential, so it needs no derivative.
-    rates = lax.stop_gradient(jnp.maximum(-jnp.diagonal(generators, axis1=-2, axis2=-1).min(-1), 1e-30))
+    rates = lax.stop_gradient(jnp.maximum(-jnp.diagonal(generators, axis1=-2, axis2=-1).min(-1), _SLOWEST_RATE))
     return rates, jnp.eye(STATES) + generators.mT / rates[..., None, None]
 
 
@@ -82,24 +103,6 @@ def _poisson_slope(primals: tuple[jax.Array], tangents: tuple[jax.Array]) -> tup
     return terms, (previous - terms) * tangents[0][..., None]
 
 
-def _single_changes(matrix: jax.Array) -> jax.Array:
-    """[3, 4, 4, 4, 4]: by position and new base, each codon's entry for that change. The diagonal is shared out."""
-    targets = np.arange(STATES) & ~(3 * _PLACES) | np.arange(4)[:, None] * _PLACES
-    entries = matrix[np.arange(STATES), targets] * ((targets != np.arange(STATES)) | (_PLACES == 1))
-    return lax.optimization_barrier(entries.reshape(3, 4, 4, 4, 4))
-
-
-def _times(entries: jax.Array, dense: jax.Array) -> jax.Array:
-    """The product of a matrix, given by its `_single_changes`, and another: 12 terms in an element rather than 64."""
-    rows = dense.reshape(4, 4, 4, STATES)
-    terms = (
-        entries[position, base, ..., None] * lax.index_in_dim(rows, base, position)
-        for position in range(3)
-        for base in range(4)
-    )
-    return reduce(jnp.add, terms).reshape(dense.shape)
-
-
 class _Group(NamedTuple):
     """Consecutive blocks, with weights of zero past the end of the current label."""
 
@@ -113,7 +116,8 @@ def _group_count(plan: Plan, label: jax.Array) -> jax.Array:
 
 
 def _group(series: Series, squarings: jax.Array, plan: Plan, label: jax.Array, index: jax.Array) -> _Group:
-    size, end = GROUP * plan.width, at(plan.label_blocks, label + 1)
+    size = GROUP * plan.width
+    end = at(plan.label_blocks, label + 1)
     start = jnp.minimum(at(plan.label_blocks, label) + index * size, end)
     live = start + jnp.arange(size) < end
     weights = jnp.where(live[:, None], read(series.weights, start, size), 0.0)
@@ -132,14 +136,14 @@ def _longest(squarings: jax.Array, width: int) -> tuple[jax.Array, jax.Array, ja
 
 
 def _rounds(group: _Group, width: int) -> jax.Array:
+    """How many calls of `_longest` reach every branch that needs squaring."""
     return -(-(group.squarings > 0).sum() // width)
 
 
-def fill_matrices(
-    store: jax.Array, all_powers: jax.Array, series: Series, squarings: jax.Array, plan: Plan
+def _fill_matrices(
+    generators: Generators, store: jax.Array, all_powers: jax.Array, series: Series, squarings: jax.Array, plan: Plan
 ) -> tuple[jax.Array, jax.Array]:
     """Write each branch's transposed matrix into `store`, and each label's powers into `all_powers`."""
-    Pair = tuple[jax.Array, jax.Array]
 
     def square_long_branches(_: jax.Array, state: Pair) -> Pair:
         matrices, remaining = state
@@ -149,8 +153,8 @@ def fill_matrices(
 
     def fill_label(label: jax.Array, state: Pair) -> Pair:
         store, all_powers = state
-        entries = _single_changes(at(series.steps, label))
-        powers = lax.scan(lambda power, _: (_times(entries, power), power), jnp.eye(STATES), length=TERMS)[1]
+        times_step = generators.product_with(at(series.steps, label))
+        powers = lax.scan(lambda power, _: (times_step(power), power), jnp.eye(STATES), length=TERMS)[1]
 
         def fill_group(index: jax.Array, store: jax.Array) -> jax.Array:
             # Blocks past the label's end are overwritten by a later label or by the pruning.
@@ -163,14 +167,14 @@ def fill_matrices(
     return repeat(plan.n_labels, fill_label, (store, all_powers), first=plan.resume)
 
 
-def pull_back_matrices(
-    adjoint: jax.Array, all_powers: jax.Array, series: Series, squarings: jax.Array, plan: Plan
+def _pull_back_matrices(
+    generators: Generators, adjoint: jax.Array, all_powers: jax.Array, series: Series, squarings: jax.Array, plan: Plan
 ) -> Series:
     """The gradient in the series, given the gradient in the matrices."""
-    Pair = tuple[jax.Array, jax.Array]
 
     def pull_label(label: jax.Array, gradient: Series) -> Series:
-        powers, step = at(all_powers, label), at(series.steps, label)
+        powers = at(all_powers, label)
+        step = at(series.steps, label)
 
         def pull_group(index: jax.Array, state: Pair) -> Pair:
             by_power, by_weight = state
@@ -182,8 +186,8 @@ def pull_back_matrices(
 
                 # Powers of one matrix commute, so the squarings can be undone in rising order and none is stored.
                 def undo(done: jax.Array, state: Pair) -> Pair:
-                    g, p = state
-                    return jnp.where(done < counts, g @ p + p @ g, g), p @ p
+                    slope, matrix = state
+                    return jnp.where(done < counts, slope @ matrix + matrix @ slope, slope), matrix @ matrix
 
                 start = take(by_matrix, chosen), _sum_series(take(group.weights, chosen), powers).mT
                 return by_matrix.at[chosen].set(repeat(counts, undo, start)[0], mode="promise_in_bounds"), remaining
@@ -197,13 +201,13 @@ def pull_back_matrices(
             )
 
         by_power, by_weight = repeat(_group_count(plan, label), pull_group, (jnp.zeros_like(powers), gradient.weights))
-        back = _single_changes(step.mT)
+        times_transpose = generators.product_with(step.mT)
 
         # Horner's rule: the total gradient in power k is its own plus what power k + 1 = step @ power k passes down.
         def pass_down(done: jax.Array, state: Pair) -> Pair:
             above, by_step = state
             k = TERMS - 2 - done
-            return at(by_power, k) + _times(back, above), by_step + above @ at(powers, k).mT
+            return at(by_power, k) + times_transpose(above), by_step + above @ at(powers, k).mT
 
         by_step = lax.fori_loop(0, TERMS - 1, pass_down, (by_power[-1], jnp.zeros_like(step)))[1]
         return Series(write(gradient.steps, label, by_step[None]), by_weight)

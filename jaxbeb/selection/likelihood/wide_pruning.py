@@ -16,8 +16,8 @@ from jax import lax
 
 from jaxbeb.runtime.loops import add_at, at, read, repeat, repeat_backwards, take, write
 from jaxbeb.selection.likelihood import pruning
-from jaxbeb.selection.likelihood.plan import STATES, Plan
-from jaxbeb.selection.likelihood.pruning import Chain, Workspace, add_to_rows, rows_of
+from jaxbeb.selection.likelihood.plan import STATES, TILE, Plan
+from jaxbeb.selection.likelihood.pruning import Messages, add_to_rows, rows_of
 
 _BIAS, _MANTISSA_BITS = 1023, 52  # of a double
 _OF_ZERO = -1e15  # an exponent below that of any other number
@@ -44,11 +44,11 @@ class _Wide(NamedTuple):
         return _Wide(self.mantissas * factors, exponents)
 
     def normalised(self) -> "_Wide":
-        """With mantissas of 0, or from 1 to 2."""
+        """The same numbers, with mantissas of 0, or from 1 to 2."""
         return self.with_exponents(jnp.where(self.mantissas > 0, self.magnitudes, self.exponents))
 
     def with_one_exponent(self) -> "_Wide":
-        """That of each row's largest number, so that the row can be summed."""
+        """The same numbers with the exponent of each row's largest, so that the row can be summed."""
         largest = self.magnitudes.max(-1, keepdims=True)
         return self.with_exponents(jnp.where(largest > _OF_ZERO, largest, 0.0))
 
@@ -65,7 +65,7 @@ def _plus(left: _Wide, right: _Wide) -> _Wide:
 
 
 def _message(exponents: jax.Array, mantissas: jax.Array, matrices: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """From two children's rows, [2, width, TILE, 64]. A state that stays as it is keeps its own exponent."""
+    """A node's message, from two children's [2, width, TILE, 64]. A state that stays keeps its own exponent."""
     below = _times(*map(_Wide, mantissas, exponents))
     stays = _Wide(below.mantissas * jnp.diagonal(matrices, axis1=-2, axis2=-1)[:, None], below.exponents)
     summable = below.with_one_exponent()
@@ -82,56 +82,63 @@ def _at_root(exponents: jax.Array, mantissas: jax.Array, frequencies: jax.Array)
     return jnp.where(total > 0, logs, -jnp.inf)
 
 
-def workspace_shapes(plan: Plan) -> tuple[tuple[int, ...], ...]:
-    """The `log_scales` are the exponents, one for each number in the store."""
-    store, _, powers = pruning.workspace_shapes(plan)
-    return store, store, powers
+def scales_shape(plan: Plan) -> tuple[int, ...]:
+    """Here the `log_scales` are exponents, one for each number in the store."""
+    return plan.block_capacity, TILE, STATES
 
 
-def forward(chain: Chain, plan: Plan, workspace: Workspace) -> tuple[jax.Array, Workspace]:
-    """The log-likelihood of each pattern, padded; minus infinity where it is impossible."""
-    store, powers = pruning.with_matrices(chain, plan, workspace)
+def forward(frequencies: jax.Array, plan: Plan, messages: Messages) -> tuple[jax.Array, Messages]:
+    """The log-likelihood of each pattern, padded; minus infinity where it is impossible.
+
+    The store must already hold the ambiguity rows and every branch's matrix.
+    """
 
     def send_up(step: jax.Array, state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         store, exponents = state
-        rows, target = at(plan.sources, step), at(plan.target, step)
+        rows = at(plan.sources, step)
+        target = at(plan.target, step)
         sent, scales = _message(rows_of(exponents, rows), rows_of(store, rows), take(store, at(plan.matrix, step)))
         return write(store, target, sent), write(exponents, target, scales)
 
-    exponents = jnp.where(plan.resume, lax.stop_gradient(workspace.log_scales), 0.0)
-    store, exponents = repeat(plan.n_steps, send_up, (store, exponents), first=plan.resume * plan.n_background_steps)
+    exponents = jnp.where(plan.resume, lax.stop_gradient(messages.log_scales), 0.0)
+    first = plan.resume * plan.n_background_steps
+    store, exponents = repeat(plan.n_steps, send_up, (messages.store, exponents), first=first)
 
     def meet_at_root(step: jax.Array, log_likelihoods: jax.Array) -> jax.Array:
         rows = at(plan.root_sources, step)
-        logs = _at_root(rows_of(exponents, rows), rows_of(store, rows), chain.frequencies)
+        logs = _at_root(rows_of(exponents, rows), rows_of(store, rows), frequencies)
         return write(log_likelihoods, step, logs[None])
 
     log_likelihoods = repeat(plan.n_root_steps, meet_at_root, jnp.zeros(plan.root_sources[:, 0].shape))
-    return log_likelihoods.ravel(), Workspace(store, exponents, powers)
+    return log_likelihoods.ravel(), Messages(store, exponents)
 
 
 def backward(
-    chain: Chain, plan: Plan, workspace: Workspace, pattern_weights: jax.Array, adjoint: jax.Array
-) -> tuple[Chain, jax.Array]:
-    """The gradient of the weighted sum of the log-likelihoods. `adjoint` is a spare store, handed back."""
-    store, exponents = workspace.store, lax.stop_gradient(workspace.log_scales)
+    frequencies: jax.Array, plan: Plan, messages: Messages, pattern_weights: jax.Array, adjoint: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    """The gradient of the weighted sum of the log-likelihoods: in the frequencies, and in the store.
+
+    The second is written into `adjoint`, a spare store.
+    """
+    store = messages.store
+    exponents = lax.stop_gradient(messages.log_scales)
     weights = pattern_weights.reshape(plan.root_sources[:, 0].shape)
 
     def leave_root(step: jax.Array, state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         adjoint, total = state
         rows = at(plan.root_sources, step)
-        _, pull_back = jax.vjp(partial(_at_root, rows_of(exponents, rows)), rows_of(store, rows), chain.frequencies)
+        _, pull_back = jax.vjp(partial(_at_root, rows_of(exponents, rows)), rows_of(store, rows), frequencies)
         by_row, by_frequency = pull_back(at(weights, step))
         return add_to_rows(adjoint, rows, by_row), total + by_frequency
 
     adjoint, by_frequency = repeat(plan.n_root_steps, leave_root, (pruning.cleared(adjoint, plan), jnp.zeros(STATES)))
 
     def send_down(step: jax.Array, adjoint: jax.Array) -> jax.Array:
-        rows, matrix = at(plan.sources, step), at(plan.matrix, step)
+        rows = at(plan.sources, step)
+        matrix = at(plan.matrix, step)
         message = partial(_message, rows_of(exponents, rows))
         _, pull_back, _ = jax.vjp(message, rows_of(store, rows), take(store, matrix), has_aux=True)
         by_row, by_matrix = pull_back(read(adjoint, at(plan.target, step), plan.width))
         return add_at(add_to_rows(adjoint, rows, by_row), matrix, by_matrix)
 
-    adjoint = repeat_backwards(plan.n_steps, send_down, adjoint)
-    return pruning.chain_gradient(chain, plan, workspace, adjoint, by_frequency), adjoint
+    return by_frequency, repeat_backwards(plan.n_steps, send_down, adjoint)

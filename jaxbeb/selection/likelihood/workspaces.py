@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxbeb.runtime.devices import device_bytes, on_gpu, to_device
 from jaxbeb.selection.likelihood import memory
-from jaxbeb.selection.likelihood.pruning import Workspace
+from jaxbeb.selection.likelihood.chain import Workspace
 
 Shapes = tuple[tuple[int, ...], ...]
 

@@ -9,12 +9,14 @@ from jaxbeb.errors import InputError
 from jaxbeb.selection.models.catalog import FOREGROUND_DEFAULTS, M0, SITE_DEFAULTS, catalog
 from jaxbeb.selection.models.checks import check_model
 from jaxbeb.selection.models.model import CodonModel
-from jaxbeb.selection.models.parameters import CODON_RATIO, KAPPA, Proportion, is_shared
+from jaxbeb.selection.models.parameters import CODON_RATIO, KAPPA, is_shared
 from jaxbeb.selection.models.priors import parse_prior
 from jaxbeb.selection.settings import FitRequest
 
 MAX_GRID_POINTS = 20_000_000
 MAX_FREE_RATIOS = 400
+_STANDS_FOR_ZERO = 1e-4  # a model's own parameter may be set to 0 if its lower bound is no higher than this
+_ROUNDING = 1e-12  # in a sum of proportions
 _HOW_TO_MARK = "Mark a branch with #1 in the tree, or name its tips with --foreground."
 _UNNAMED: Mapping[int, str] = MappingProxyType({})
 
@@ -27,9 +29,11 @@ class Selection:
 
 
 def select_models(request: FitRequest, labels: Sequence[int], label_names: Mapping[int, str] = _UNNAMED) -> Selection:
-    """`labels` has one entry per branch. Whatever can be known to be wrong before fitting is refused here."""
-    labels = [1, *[0] * (len(labels) - 1)] if request.each_branch else labels
-    known, notices = catalog(tuple(labels)), []
+    """The models to fit on a tree whose branches have these labels. What is wrong before any fitting is refused."""
+    if request.each_branch:  # any one branch stands for each in turn
+        labels = [1, *[0] * (len(labels) - 1)]
+    known = catalog(tuple(labels))
+    notices = []
     has_one_foreground = set(labels) == {0, 1}
     wanted = request.models or (SITE_DEFAULTS + FOREGROUND_DEFAULTS if has_one_foreground else SITE_DEFAULTS)
     if not request.models and any(labels) and not has_one_foreground:
@@ -75,7 +79,8 @@ def check_labels(
     file: str, model: CodonModel, labels: Sequence[int], label_names: Mapping[int, str] = _UNNAMED
 ) -> None:
     """Refuse a tree whose labels are not the ones that the model tells apart."""
-    place, used = f"{file}: model {model.name}", sorted(set(labels))
+    place = f"{file}: model {model.name}"
+    used = sorted(set(labels))
     if model.label_per_branch and len(labels) > MAX_FREE_RATIOS:
         raise InputError(
             f"{place} would have {len(labels)} omegas, past the limit of {MAX_FREE_RATIOS}.",
@@ -120,7 +125,7 @@ def _parameter_list(models: Sequence[CodonModel]) -> str:
 
 
 def _settings_for(model: CodonModel, settings: Mapping[str, float]) -> dict[str, float]:
-    """Keys are "NAME" or, with the last word, "MODEL:NAME"."""
+    """The settings that apply to a model, by parameter. A key "MODEL:NAME" overrides a key "NAME"."""
 
     def applying() -> Iterator[tuple[str, float]]:
         for key in sorted(settings, key=lambda key: ":" in key):
@@ -133,27 +138,31 @@ def _settings_for(model: CodonModel, settings: Mapping[str, float]) -> dict[str,
 
 
 def check_values(model: CodonModel, values: Mapping[str, float], option: str) -> None:
+    """Refuse values outside their parameters' ranges. `option` names their source in the message."""
     for name, value in values.items():
         kind = model.parameters.get(name, KAPPA if name == "kappa" else CODON_RATIO)
-        lower = 0.0 if kind.lower <= 1e-4 and name in model.parameters else kind.lower
+        lower = 0.0 if kind.lower <= _STANDS_FOR_ZERO and name in model.parameters else kind.lower
         if not lower <= value <= kind.upper:
             raise InputError(
                 f"{option} {name}={value:g}: out of range.",
                 f"In {model.name} it runs from {lower:g} to {kind.upper:g}.",
             )
-    if sum(value for name, value in values.items() if isinstance(model.parameters.get(name), Proportion)) > 1 + 1e-12:
-        raise InputError(
-            f"{option.rstrip(':')}: the proportions of {model.name} add up to more than 1.", "Lower one of them."
-        )
+    for simplex in model.space.simplexes:
+        if sum(values.get(name, 0.0) for name in simplex.parameters) > 1 + _ROUNDING:
+            raise InputError(
+                f"{option.rstrip(':')}: the proportions of {model.name} add up to more than 1.", "Lower one of them."
+            )
 
 
 def _adjusted(model: CodonModel, request: FitRequest) -> CodonModel:
-    fixed, starts = _settings_for(model, request.fix), _settings_for(model, request.start)
+    """The model with the request's fixed values, starts and priors."""
+    fixed = _settings_for(model, request.fix)
+    starts = _settings_for(model, request.start)
     check_values(model, fixed, "--fix")
     check_values(model, starts, "--start")
-    shares = model.space.proportions[:-1]
-    if shares and sum(fixed.get(name, 0.0) for name in shares) > 1 - 1e-12:  # nothing is left for the others
-        fixed = dict.fromkeys(shares, 0.0) | fixed
+    for simplex in model.space.simplexes:
+        if sum(fixed.get(name, 0.0) for name in simplex.parameters) > 1 - _ROUNDING:  # nothing is left for the others
+            fixed = dict.fromkeys(simplex.parameters, 0.0) | fixed
     prior = {
         key: parse_prior(request.priors[key]) if key in request.priors else own for key, own in model.prior.items()
     }
@@ -169,7 +178,11 @@ def _check_grid(model: CodonModel, size: int) -> None:
     if model.grid_points(size) > MAX_GRID_POINTS:
         dimensions = sum(prior.dimensions for prior in model.prior.values())
         smaller = int(MAX_GRID_POINTS ** (1 / dimensions))
-        remedies = ["fewer clade types"] * (model.n_labels > 2) + [f"--grid-size {smaller}"] * (smaller > 1)
+        remedies = []
+        if model.n_labels > 2:
+            remedies.append("fewer clade types")
+        if smaller > 1:
+            remedies.append(f"--grid-size {smaller}")
         raise InputError(
             f"Model {model.name} needs a BEB grid of {size}^{dimensions} points; the limit is {MAX_GRID_POINTS:,}.",
             f"Use {' or '.join(remedies)}.",

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from jaxbeb.core.arrays import Integers
+from jaxbeb.errors import InputError
 from jaxbeb.selection.models.parameters import Number, Parameter, ParameterSpace, Values
 from jaxbeb.selection.models.priors import Prior
 
@@ -20,13 +21,28 @@ class Beta(NamedTuple):
     classes: int = 10
 
 
+class ClassRow(NamedTuple):
+    """One class of sites: a row of a model's table."""
+
+    proportion: Number
+    omegas: Sequence[Number]  # one for all branches, one for each branch label, or one `Beta`
+    rate: Number = 1.0  # of all its changes, relative to other classes'; `CodonModel.class_rows` refuses any other
+
+    @property
+    def beta(self) -> Beta | None:
+        return self.omegas[0] if isinstance(self.omegas[0], Beta) else None
+
+
 Discretise = Callable[[Beta], Sequence[tuple[Number, Number]]]  # (share, omega) for each class
-Rows = Mapping[str, Sequence[Number]]  # class name: (proportion, omega), or (proportion, omega for each branch label)
+# By class name. A plain row is short for a `ClassRow`: (proportion, omega), or (proportion, omega for each label).
+Rows = Mapping[str, ClassRow | Sequence[Number]]
 
 
 class ClassTable(NamedTuple):
+    """A model's classes by column, with every beta distribution cut into classes and an omega for every label."""
+
     names: list[str]
-    proportions: list[Number]
+    proportions: list[Number]  # [classes]
     omegas: list[list[Number]]  # [classes][labels]
 
     def mean_omegas(self) -> list[Number]:
@@ -62,13 +78,18 @@ class Nested:
     exact: bool = True
 
     def embed(self, values: Values) -> dict[str, float]:
-        return dict(values) | {
-            name: values[to] if isinstance(to, str) else to(values) if callable(to) else to
-            for name, to in self.at.items()
-        }
+        """The simpler model's values as values of the wider one."""
+        embedded = dict(values)
+        for name, source in self.at.items():
+            if isinstance(source, str):
+                embedded[name] = values[source]
+            else:
+                embedded[name] = source(values) if callable(source) else source
+        return embedded
 
     def project(self, values: Values) -> dict[str, float]:
-        return {**values, **{to: values[name] for name, to in self.at.items() if isinstance(to, str)}}
+        """The wider model's values, also under the simpler one's names for them."""
+        return {**values, **{source: values[name] for name, source in self.at.items() if isinstance(source, str)}}
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +97,8 @@ class CodonModel:
     """A mixture of site classes.
 
     `classes` takes the parameters by name and must use only +, -, *, / and **, for it is run on arrays, on
-    derivatives and under JAX. Proportions are named p0, p1 and so on.
+    derivatives and under JAX. Proportions are named p0, p1 and so on; a second set that adds up to 1 on its own
+    takes another stem, such as q0, q1.
     """
 
     name: str
@@ -97,10 +119,12 @@ class CodonModel:
         return replace(self, fixed={**self.fixed, **values})
 
     def with_beta_classes(self, count: int) -> Self:
+        """The same model with each beta distribution cut into `count` classes."""
+
         def classes(**values: Number) -> Rows:
             return {
-                name: [entry._replace(classes=count) if isinstance(entry, Beta) else entry for entry in row]
-                for name, row in self.classes(**values).items()
+                name: row._replace(omegas=[row.beta._replace(classes=count)]) if row.beta else row
+                for name, row in self.class_rows(values).items()
             }
 
         return replace(self, classes=classes)
@@ -119,13 +143,23 @@ class CodonModel:
 
     @cached_property
     def central_values(self) -> dict[str, float]:
+        """Each parameter in the middle of its typical range."""
         lower, upper = self.space.typical_box()
         return self.space.settled_values((lower + upper) / 2)
 
     @cached_property
+    def central_rows(self) -> dict[str, ClassRow]:
+        """The classes at the central values, which show the table's shape."""
+        return self.class_rows(self.central_values)
+
+    @cached_property
+    def n_classes(self) -> int:
+        return sum(row.beta.classes if row.beta else 1 for row in self.central_rows.values())
+
+    @cached_property
     def n_labels(self) -> int:
         """How many kinds of branch the model tells apart."""
-        return max(len(row) - 1 for row in self.rows(self.central_values).values())
+        return max(len(row.omegas) for row in self.central_rows.values())
 
     @property
     def labels(self) -> tuple[int, ...]:
@@ -138,7 +172,7 @@ class CodonModel:
         if not self.needs_labels:
             return {}
         markers = {name: -1.0 - index for index, name in enumerate(self.space.omegas)}  # which no other omega can equal
-        rows = [row[1:] for row in self.rows(self.central_values | markers).values() if len(row) > 2]
+        rows = [row.omegas for row in self.class_rows(self.central_values | markers).values() if len(row.omegas) > 1]
         found = {}
         for name, marker in markers.items():
             labels = {label for row in rows for label, omega in zip(self.labels, row, strict=True) if omega == marker}
@@ -158,29 +192,54 @@ class CodonModel:
 
     @cached_property
     def has_beta(self) -> bool:
-        return any(isinstance(row[1], Beta) for row in self.rows(self.central_values).values())
+        return any(row.beta for row in self.central_rows.values())
 
     @cached_property
     def is_mixture(self) -> bool:
-        return self.has_beta or len(self.rows(self.central_values)) > 1
+        return self.has_beta or len(self.central_rows) > 1
 
     def grid_points(self, size: int) -> int:
+        """How many points BEB's grid has, with `size` to an axis."""
         return int(size ** sum(prior.dimensions for prior in self.prior.values()))
 
-    def rows(self, values: Mapping[str, Number]) -> Rows:
+    def _written_rows(self, values: Mapping[str, Number]) -> Rows:
         return self.classes(**{name: values[name] for name in self.parameters})
 
+    def rows(self, values: Mapping[str, Number]) -> dict[str, Sequence[Number]]:
+        """The classes at these values, each as (proportion, *omegas)."""
+        return {
+            name: (row.proportion, *row.omegas) if isinstance(row, ClassRow) else row
+            for name, row in self._written_rows(values).items()
+        }
+
+    def class_rows(self, values: Mapping[str, Number]) -> dict[str, ClassRow]:
+        """The classes at these values, with named fields."""
+        rows = {
+            name: row if isinstance(row, ClassRow) else ClassRow(row[0], row[1:])
+            for name, row in self._written_rows(values).items()
+        }
+        for name, row in rows.items():
+            if not (isinstance(row.rate, int | float) and row.rate == 1):
+                raise InputError(
+                    f"Model {self.name}: class {name!r} has a rate of its own, which jaxbeb cannot fit or simulate.",
+                    "Leave the rate at 1; classes may differ in their omegas.",
+                )
+        return rows
+
     def table(self, values: Mapping[str, Number], discretise: Discretise) -> ClassTable:
-        table = ClassTable([], [], [])
-        for name, (proportion, *omegas) in self.rows(values).items():
-            parts = {name: (proportion, omegas)}
-            if isinstance(omegas[0], Beta):
-                parts = {
-                    f"{name}{index}": (proportion * share, [omega])
-                    for index, (share, omega) in enumerate(discretise(omegas[0]), start=1)
-                }
-            for part, (share, row) in parts.items():
-                table.names.append(part)
-                table.proportions.append(share)
-                table.omegas.append(row * self.n_labels if len(row) == 1 else row)
-        return table
+        """The classes at these values, as the likelihood, BEB and the simulator take them."""
+        classes = {}
+        for name, row in self.class_rows(values).items():
+            if row.beta:
+                for index, (share, omega) in enumerate(discretise(row.beta), start=1):
+                    classes[name, str(index)] = row._replace(proportion=row.proportion * share, omegas=[omega])
+            else:
+                classes[name, ""] = row
+        return ClassTable(
+            names=["".join(parts) for parts in classes],
+            proportions=[row.proportion for row in classes.values()],
+            omegas=[
+                [row.omegas[0]] * self.n_labels if len(row.omegas) == 1 else list(row.omegas)
+                for row in classes.values()
+            ],
+        )

@@ -14,11 +14,10 @@ from jaxbeb.runtime.threads import map_on_cores
 from jaxbeb.selection.likelihood.beta import median_classes
 from jaxbeb.selection.likelihood.frequency_models import given_frequencies
 from jaxbeb.selection.likelihood.plan import bucket
-from jaxbeb.selection.likelihood.pruning import Chain
-from jaxbeb.selection.likelihood.substitution import Counted, generators
+from jaxbeb.selection.likelihood.substitution import Counted, class_generators
 from jaxbeb.selection.results import SiteClass
 from jaxbeb.selection.simulate.design import Design
-from jaxbeb.selection.simulate.evolution import SITES, evolve
+from jaxbeb.selection.simulate.evolution import SITES, Branches, evolve
 
 _CELL_OF_CODON = pack_cells(1 << CODON_BASES)
 
@@ -31,35 +30,40 @@ class Simulated(NamedTuple):
 
     @property
     def omegas(self) -> Floats:
-        """Each site's, on the branches with the highest label."""
+        """Each site's omega, on the branches with the highest label."""
         return np.array([one.omegas[-1] for one in self.classes])[self.class_of_site]
 
 
 def _evolve_class(
-    seed: jax.Array, substitution: Counted, omegas: jax.Array, means: jax.Array, lengths: jax.Array, *tree: jax.Array
+    seed: jax.Array, substitution: Counted, omegas: jax.Array, mean_omegas: jax.Array, branches: Branches
 ) -> jax.Array:
-    return evolve(seed, Chain(*generators(substitution, substitution.start, omegas, means), lengths), *tree)
+    generators, frequencies = class_generators(substitution, substitution.start, omegas, mean_omegas)
+    return evolve(seed, generators, frequencies, branches)
 
 
 _EVOLVE = Program(_evolve_class, cpu_options={})  # so that a seed gives the same sequences beside any GPU
 
 
 def simulate(design: Design, seed: Sequence[int]) -> Simulated:
-    """The same `seed` gives the same alignment, whatever else is simulated and on however many cores."""
-    rng, tree = np.random.default_rng(seed), design.tree
+    """One replicate. The same `seed` gives the same one, whatever else is simulated and on however many cores."""
+    rng = np.random.default_rng(seed)
+    tree = design.tree
     values = design.draw(rng)
     table = design.model.table(values, median_classes)
-    proportions, omegas = np.maximum(table.proportions, 0.0), np.array(table.omegas, float)
+    proportions = np.maximum(table.proportions, 0.0)
+    omegas = np.array(table.omegas, float)
     class_of_site = rng.choice(len(proportions), design.n_codons, p=proportions / proportions.sum())
     substitution = given_frequencies(design, values["kappa"])
 
-    n_labels, n_branches = bucket(design.model.n_labels, 2, 4), bucket(tree.n_branches, 256, 4)
-    branches = tree.parents[1:], design.model.branch_labels(tree.labels)
-    shared = (
-        padded(proportions @ omegas, n_labels),
-        padded(tree.lengths, n_branches),
-        *(padded(part.astype(np.int32), n_branches) for part in branches),
-        np.int32(tree.n_branches),
+    # Sizes come in a few steps, so that few programs are compiled.
+    label_capacity = bucket(design.model.n_labels, 2, 4)
+    branch_capacity = bucket(tree.n_branches, 256, 4)
+    mean_omegas = padded(proportions @ omegas, label_capacity)
+    branches = Branches(
+        parents=padded(tree.parents[1:].astype(np.int32), branch_capacity),
+        labels=padded(design.model.branch_labels(tree.labels).astype(np.int32), branch_capacity),
+        lengths=padded(tree.lengths, branch_capacity),
+        count=np.int32(tree.n_branches),
     )
     by_class = [np.flatnonzero(class_of_site == index) for index in range(len(proportions))]
     blocks = [(index, own[at : at + SITES]) for index, own in enumerate(by_class) for at in range(0, len(own), SITES)]
@@ -68,7 +72,8 @@ def simulate(design: Design, seed: Sequence[int]) -> Simulated:
 
     def fill(block: int) -> None:
         index, sites = blocks[block]
-        states = np.asarray(_EVOLVE(seeds[block], substitution, padded(omegas[index], n_labels), *shared))
+        own_omegas = padded(omegas[index], label_capacity)
+        states = np.asarray(_EVOLVE(seeds[block], substitution, own_omegas, mean_omegas, branches))
         cells[:, sites] = _CELL_OF_CODON[states[tree.tips, : len(sites)]]
 
     map_on_cores(fill, range(len(blocks)))

@@ -29,6 +29,7 @@ class Design:
     like: Alignment | None = None  # whose gaps and ambiguous bases are missing from every replicate too
 
     def draw(self, rng: np.random.Generator) -> dict[str, float]:
+        """One replicate's parameters: the given values, and a draw from each prior."""
         values = {**self.model.fixed, **self.values}
         for key, prior in self.priors.items():
             names = key.split(",")
@@ -43,8 +44,11 @@ def default_priors(model: CodonModel) -> dict[str, Prior]:
     """BEB's priors or, for a model that has no BEB, the like: they go by each parameter's range."""
     if model.prior:
         return dict(model.prior)
-    shares = model.space.free_shares
-    priors: dict[str, Prior] = {",".join(shares): Dirichlet(*[1] * (len(shares) + 1))} if shares else {}
+    priors: dict[str, Prior] = {
+        ",".join(simplex.free): Dirichlet(*[1] * (len(simplex.free) + 1))
+        for simplex in model.space.simplexes
+        if simplex.free
+    }
     for name, kind in model.space.free.items():
         if isinstance(kind, Omega):
             priors[name] = Uniform(1, 11) if kind.lower >= 1 else Uniform(0, min(kind.upper, 3))
@@ -61,7 +65,7 @@ def table_model(name: str, rows: Mapping[str, tuple[float, ...]], label_per_bran
 
 
 def design_of_fit(name: str, fit: ModelFit, tree: Tree, n_codons: int, code: GeneticCode, codon_freq: str) -> Design:
-    """`tree` is the fitted one."""
+    """The design that simulates from a fit's classes and frequencies, on its fitted `tree`."""
     rows = {one.name: (one.proportion, *one.omegas.tolist()) for one in fit.classes}
     model = table_model(name, rows, label_per_branch=name == "free-ratio")
     if model.needs_labels:

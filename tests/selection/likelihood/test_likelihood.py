@@ -5,9 +5,11 @@ import jax
 import numpy as np
 import pytest
 
-from jaxbeb.selection.likelihood import pruning
-from jaxbeb.selection.likelihood.kernel import Batching, Constants, chain_of
+from jaxbeb.core.arrays import padded
+from jaxbeb.selection.likelihood import chain, pruning
+from jaxbeb.selection.likelihood.kernel import Batching, ClassPoint, Constants, chain_of, point_layout
 from jaxbeb.selection.likelihood.mixture import MixtureLikelihood
+from jaxbeb.selection.likelihood.transitions import Exponentials
 from jaxbeb.selection.sites import grid
 from tests.helpers import gene_of, mixture_of, sense_frequencies, twin_tree
 from tests.reference import twin
@@ -128,7 +130,7 @@ def test_sharing_the_work_below_unlabelled_subtrees_changes_nothing():
 def everything(likelihood, mixture):
     value, gradient = likelihood.value_and_gradient(mixture)
     product = likelihood.hessian_product(mixture, mixture)
-    return np.concatenate([[value], *map(np.ravel, gradient), *map(np.ravel, product)])
+    return np.concatenate([np.ravel(part) for part in jax.tree.leaves((value, gradient, product))])
 
 
 def test_the_wide_batches_of_a_gpu_give_the_same_derivatives():
@@ -169,15 +171,19 @@ def test_different_genes_padded_into_one_batch_keep_their_values_and_gradients()
     inputs = []
     for gene in genes:
         plan = gene.plan(gene.tree.labels, min_blocks=512)  # twice the padding of a gene on its own
-        point = np.concatenate([[0.3, 2.0, 0.3, 2.0, 2.2], gene.tree.lengths, np.zeros(512 - gene.tree.n_branches)])
+        omegas = np.array([0.3, 2.0])
+        point = ClassPoint(omegas, omegas, gene.rates_of({"kappa": 2.2}), padded(gene.tree.lengths, 512))
+        point = point_layout(2, gene.substitution, 512).ravel(point)
         counts = np.pad(gene.patterns.counts, (0, plan.pattern_capacity - len(gene.patterns.counts)))
         inputs.append((point, Constants(plan, gene.substitution), counts.astype(float)))
 
     def evaluate(point, constants, counts):
-        chain, plan = chain_of(point, constants), constants.plan
-        rubbish = pruning.Workspace(*(jax.numpy.full(shape, np.nan) for shape in pruning.workspace_shapes(plan)))
-        values, workspace = pruning.forward(chain, plan, rubbish)
-        return values @ counts, pruning.backward(chain, plan, workspace, counts, rubbish.store)[0].lengths
+        markov_chain, plan = chain_of(point, constants), constants.plan
+        shapes = chain.workspace_shapes(pruning, Exponentials, plan)
+        rubbish = chain.Workspace(*(jax.numpy.full(shape, np.nan) for shape in shapes))
+        values, workspace = chain.forward(pruning, markov_chain, plan, rubbish)
+        gradient, _ = chain.backward(pruning, markov_chain, plan, workspace, counts, rubbish.store)
+        return values @ counts, gradient.branches.lengths
 
     with jax.enable_x64(True):
         values, gradients = map(np.asarray, jax.jit(jax.vmap(evaluate))(*jax.tree.map(lambda *x: np.stack(x), *inputs)))

@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 
 import jaxbeb
 from jaxbeb.selection.likelihood import kernel
-from jaxbeb.selection.likelihood.mixture import Mixture, MixtureLikelihood
+from jaxbeb.selection.likelihood.mixture import MixtureLikelihood
 from jaxbeb.selection.likelihood.underflow import may_have_underflowed
 from tests.helpers import gene_of, mixture_of
 from tests.reference import twin
@@ -83,13 +83,13 @@ def test_the_derivatives_hold_there_too(shape):
     gene = gene_of(tree, sequences, "Fequal")
     likelihood, mixture = MixtureLikelihood(gene, gene.tree.labels), mixture_of(gene, CLASSES, KAPPA)
     rng = np.random.default_rng(0)
-    direction = Mixture(*(part * rng.normal(size=part.shape) for part in mixture))
+    direction = jax.tree.map(lambda part: part * rng.normal(size=part.shape), mixture)
 
     def moved(step):
-        return likelihood.value_and_gradient(Mixture(*(a + step * b for a, b in zip(mixture, direction, strict=True))))
+        return likelihood.value_and_gradient(jax.tree.map(lambda a, b: a + step * b, mixture, direction))
 
     def along(gradient):
-        return sum((a * b).sum() for a, b in zip(gradient, direction, strict=True))
+        return sum(jax.tree.leaves(jax.tree.map(np.vdot, gradient, direction)))
 
     step = 1e-5
     (above, slope_above), (under, slope_under) = moved(step), moved(-step)
@@ -107,7 +107,7 @@ def test_the_wide_passes_agree_with_the_fast_ones_on_labels_gaps_and_zero_length
     monkeypatch.setattr(kernel, "may_have_underflowed", lambda *_: True)
     wide_value, wide_gradient = likelihood.value_and_gradient(mixture)
     assert wide_value == pytest.approx(value, rel=1e-12)
-    for wide, fast in zip(wide_gradient, gradient, strict=True):
+    for wide, fast in zip(jax.tree.leaves(wide_gradient), jax.tree.leaves(gradient), strict=True):
         np.testing.assert_allclose(wide, fast, rtol=1e-8, atol=1e-8)
 
 
