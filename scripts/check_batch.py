@@ -1,6 +1,6 @@
 """Does the batched fit, which a GPU uses, reach the single fit's optimum? python -m scripts.check_batch
 
-It runs on whatever device JAX has. The summits of optax's L-BFGS are compared as it leaves them.
+It runs on whatever device JAX has. The ends of optax's climbs are compared as it leaves them, unrefined.
 """
 
 import argparse
@@ -26,13 +26,14 @@ TOLERANCE = 0.01
 
 
 def batched_heights(base, models, gene, warm_start):
-    """Each model's best lnL among the batch's own summits, before the host has touched them."""
+    """Each model's best lnL among the batch's own results, before the host has touched them."""
     heights = {}
 
     def recorded(objective, start, searched):
-        summit, name = warm_start(objective, start, searched), objective.model.name
-        heights[name] = max(heights.get(name, -np.inf), objective.value(objective.coordinates(summit)))
-        return summit
+        name = objective.model.name
+        reached = warm_start(objective, start, searched)
+        heights[name] = max(heights.get(name, -np.inf), objective.value(objective.coordinates(reached)))
+        return reached
 
     Fitter(gene, base=base, warm_start=recorded).fit_all(models)
     return heights

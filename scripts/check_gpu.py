@@ -59,7 +59,8 @@ JOBS = {  # the command, and the answers with their tolerance
 def compare(name, devices):
     command, answers = JOBS[name]
     with tempfile.TemporaryDirectory() as scratch:
-        folder, found = Path(scratch), []
+        folder = Path(scratch)
+        found = []
         arguments = [*JAXBEB, *command(folder)]
         for device in devices:
             runs = ([*arguments, "--device", device, "--out", f"{device}{k}"] for k in (1, 2))
@@ -73,7 +74,8 @@ def compare(name, devices):
 
 def tests_pass(device):
     """All of them beside the GPU, then those of the codon models' answers on it."""
-    answers = [f"tests/test_{name}.py" for name in ("fit", "published", "foregrounds", "constraints", "codeml")]
+    answers = [f"tests/selection/test_{name}.py" for name in ("fit", "published", "foregrounds", "constraints")]
+    answers.append("tests/codeml")
     return not any(
         subprocess.run(
             [sys.executable, "-m", "pytest", *files], cwd=ROOT, env=os.environ | asked, check=False

@@ -24,6 +24,10 @@ from jaxbeb.selection.models.choice import Selection
 from jaxbeb.selection.settings import FitRequest
 from jaxbeb.selection.sites import empirical_bayes
 
+# How far a value in in.codeml may lie outside its range, since codeml's bounds and printed digits differ from ours
+_RELATIVE_SLACK = 1e-4
+_ABSOLUTE_SLACK = 2e-4
+
 
 @dataclass
 class GivenValues:
@@ -34,6 +38,7 @@ class GivenValues:
     are_final: bool  # rather than starts
 
     def optimum(self, objective: Objective) -> Optimum:
+        """The fit at the next values, or from them if they are only starts."""
         layout = CodemlVector(objective)
         vector, self.numbers = np.array(self.numbers[: len(layout)]), self.numbers[len(layout) :]
         if len(vector) < len(layout):
@@ -46,7 +51,8 @@ class GivenValues:
             return refine(objective, given)
         point = objective.coordinates(given)
         usable = layout.of(objective.estimate(point))
-        if outside := np.flatnonzero(~np.isclose(usable, vector, rtol=1e-4, atol=2e-4)).tolist():
+        is_within = np.isclose(usable, vector, rtol=_RELATIVE_SLACK, atol=_ABSOLUTE_SLACK)
+        if outside := np.flatnonzero(~is_within).tolist():
             raise InputError(
                 f"{self.path}: parameter {outside[0] + 1} of a fit is {vector[outside[0]]:g}, outside its range.",
                 "List the values in the order of the main file's parameter line.",
@@ -62,10 +68,11 @@ def fit_tree(
     request: FitRequest,
     given: GivenValues | None,
 ) -> tuple[TreeFits, list[Notice]]:
-    """`reported` has each NSsites with its model's name."""
+    """The fits on one tree, and notices about them. `reported` has each NSsites with its model's name."""
     models = {model.name: model for model in selection.models}
     if given and given.are_final:
-        fitter, notices = Fitter(gene, request.branch_lengths, selection.base), []
+        fitter = Fitter(gene, request.branch_lengths, selection.base)
+        notices = []
         found = [given.optimum(fitter.objective(models[name])) for _, name in reported]
         request = request.model_copy(update={"beb_lengths": "mle"})  # since nothing is to be optimised
     else:
@@ -91,7 +98,8 @@ def fit_tree(
 
 def _described(fitter: Fitter, optimum: Optimum, sites: int, request: FitRequest) -> CodemlFit:
     require_possible(optimum, request)
-    objective, layout = optimum.objective, CodemlVector(optimum.objective)
+    objective = optimum.objective
+    layout = CodemlVector(objective)
     fit = describe(fitter, optimum, request.model_copy(update={"se": "none"}))
     if objective.model.is_mixture and not fit.neb:
         fit = replace(fit, neb=empirical_bayes.naive(optimum))

@@ -11,22 +11,23 @@ from jaxbeb.core.arrays import Floats
 from jaxbeb.core.genetic_code import CODON_BASES, CODONS, GeneticCode
 
 _MISSING = len(CODONS)
+_SATURATION = 0.75  # the share of bases at which unrelated sequences differ
 
 
 def counted_distances(alignment: Alignment) -> CountedDistances:
-    """Each pair is compared at the codons that both have in full."""
-    patterns, table = alignment.patterns(), _pair_table(alignment.code)
-    codons, counts = plain_codons(patterns.cells, alignment.code), patterns.counts.astype(float)
+    """The distances between all pairs, each compared at the codons that both have in full."""
+    patterns = alignment.patterns()
+    table = _pair_table(alignment.code)
+    codons = plain_codons(patterns.cells, alignment.code)
+    counts = patterns.counts.astype(float)
     distances = CountedDistances([], [], [])
     for row, own in enumerate(codons):
         pairs = own * (_MISSING + 1) + codons[:row]
         s_sites, n_sites, s_changes, n_changes, compared = (counts @ table.take(pairs, 0)).T
         with np.errstate(divide="ignore", invalid="ignore"):
             share = s_sites / (s_sites + n_sites)  # changes to stops are left out, and the rest scaled up
-            ds, dn = (
-                _corrected(s_changes / (3 * compared * share)),
-                _corrected(n_changes / (3 * compared * (1 - share))),
-            )
+            ds = _corrected(s_changes / (3 * compared * share))
+            dn = _corrected(n_changes / (3 * compared * (1 - share)))
         distances.dS.append(ds)
         distances.dN.append(dn)
         distances.t.append(np.where((ds < 0) | (dn < 0), -1.0, 3 * (share * ds + (1 - share) * dn)))
@@ -34,8 +35,8 @@ def counted_distances(alignment: Alignment) -> CountedDistances:
 
 
 def _corrected(differences: Floats) -> Floats:
-    """Jukes and Cantor's."""
-    return np.where(differences < 0.75, 0.0 - 0.75 * np.log1p(-differences / 0.75), -1.0)
+    """Jukes and Cantor's distance for these shares of differences, or -1 as in codeml where it is infinite."""
+    return np.where(differences < _SATURATION, 0.0 - _SATURATION * np.log1p(-differences / _SATURATION), -1.0)
 
 
 @cache
@@ -53,7 +54,7 @@ def _pair_table(code: GeneticCode) -> Floats:
 
 
 def _changes(first: int, second: int, letters: str) -> tuple[float, float]:
-    """Synonymous and nonsynonymous, averaged over the shortest paths that avoid stops."""
+    """Synonymous and nonsynonymous changes between two codons, averaged over the shortest paths that avoid stops."""
     differing = [mask for mask in (0b110000, 0b001100, 0b000011) if (first ^ second) & mask]
     synonymous = []
     for order in permutations(differing):

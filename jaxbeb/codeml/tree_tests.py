@@ -5,18 +5,21 @@ import numpy as np
 from jaxbeb.core.arrays import Floats, Integers
 
 REPLICATES = 10_000
-_AT_ONCE = 100
-_TIE = 1e-5
+_AT_ONCE = 100  # replicates drawn together
+_TIE = 1e-5  # log-likelihoods this close are equal
 
 
 def compare_trees(by_pattern: Floats, counts: Integers, seed: int = 0) -> Floats:
-    """From [trees, patterns], [trees, 6]: lnL, its difference from the best's, that one's SE, pKH, pSH and pRELL.
+    """codeml's table [trees, 6] that compares trees, from log-likelihoods [trees, patterns].
 
+    The columns are lnL, its difference from the best's, that difference's SE, pKH, pSH and pRELL.
     The best tree has no p-value, and gets -1.
     """
     from scipy.special import ndtr
 
-    totals, n_sites, rng = by_pattern @ counts, counts.sum(), np.random.default_rng(seed)
+    totals = by_pattern @ counts
+    n_sites = counts.sum()
+    rng = np.random.default_rng(seed)
     best = totals.argmax()
     deficits = totals[best] - totals
     errors = np.sqrt((by_pattern[best] - by_pattern - deficits[:, None] / n_sites) ** 2 @ counts)

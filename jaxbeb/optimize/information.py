@@ -14,6 +14,9 @@ MAX_PRODUCTS = 80
 # Added to that budget. Under free-ratio each omega is tied to its own branch's length, and takes about one product.
 PRODUCTS_PER_PARAMETER = 2
 _NO_BEND = 1e-9  # as a share of the curvature that was guessed
+_TIGHTEST_RESIDUAL = 0.1  # the share of RESIDUAL that is allowed where the kept coordinates are loosely held
+_COLLINEAR = 1e-8  # nuisance scores with a smaller singular value than this, relatively, repeat the others
+_KNOWN_OVER_UNKNOWN = 10  # how many times its part from flat directions a variance must be
 
 
 class Profiled(NamedTuple):
@@ -34,7 +37,7 @@ def profile_information(
     """
     guess = guesses[0]
     units = 1.0 * (np.flatnonzero(kept)[:, None] == np.arange(len(kept)))
-    ridges = units - guess.solve(nuisance, np.reshape([guess.times(unit) for unit in units], units.shape))
+    ridges = units - guess.solve(nuisance, guess.times(units))
     images = np.reshape([product(ridge) for ridge in ridges], units.shape)
     conjugates: list[tuple[Floats, Floats]] = []
     converged = not kept.any()
@@ -43,8 +46,8 @@ def profile_information(
         residuals = (axes / np.sqrt(np.maximum(strengths, flat))).T @ images
         size, direction = max((_worst(residuals, one.solve(nuisance, residuals)) for one in guesses), key=itemgetter(0))
         # Where the kept coordinates are loosely held the others tend to be too, and every guess is then too stiff.
-        if size < RESIDUAL * np.clip(strengths[0], 0.1, 1.0):
-            ridges = ridges - guess.solve(nuisance, images)  # its view of the rest
+        if size < RESIDUAL * np.clip(strengths[0], _TIGHTEST_RESIDUAL, 1.0):
+            ridges = ridges - guess.solve(nuisance, images)  # the last correction, as the guess sees it
             converged = True
             break
         direction = direction / np.sqrt(size)
@@ -79,10 +82,10 @@ def corrected(guess: Curvature, kept: Flags, profiled: Profiled, flat: float) ->
 
 
 def profile_scores(interest: Floats, nuisance: Floats) -> Floats:
-    """The same for the outer product of per-site scores, given as [parameters, sites]."""
+    """The Schur complement of the outer product of per-site scores, which are given as [parameters, sites]."""
     norms = np.linalg.norm(nuisance, axis=1, keepdims=True)
     nuisance = nuisance / np.where(norms > 0, norms, 1.0)
-    residuals = interest - np.linalg.lstsq(nuisance.T, interest.T, rcond=1e-8)[0].T @ nuisance
+    residuals = interest - np.linalg.lstsq(nuisance.T, interest.T, rcond=_COLLINEAR)[0].T @ nuisance
     return residuals @ residuals.T
 
 
@@ -95,5 +98,5 @@ def standard_errors(information: Floats, jacobian: Floats, flat: float) -> list[
         variance = float((loadings[known] ** 2 / strengths[known]).sum())
         # Rounding tilts a flat direction a little, so it counts only if it would matter at the threshold itself.
         unknown = float((loadings[~known] ** 2).sum() / flat)
-        errors.append(variance**0.5 if variance > 10 * unknown else None)
+        errors.append(variance**0.5 if variance > _KNOWN_OVER_UNKNOWN * unknown else None)
     return errors

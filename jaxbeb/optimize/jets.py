@@ -25,10 +25,12 @@ class Jet:
 
     @staticmethod
     def variables(values: Floats, second_order: bool = False) -> "list[Jet]":
+        """The independent variables, at these values."""
         flat = np.zeros((len(values), len(values))) if second_order else None
         return [Jet(float(value), unit, flat) for value, unit in zip(values, np.eye(len(values)), strict=True)]
 
     def _through(self, value: float, slope: float, bend: float = 0.0) -> "Jet":
+        """The chain rule, for a function with this value and these first and second derivatives here."""
         hessian = None if self.hessian is None else slope * self.hessian + bend * np.outer(self.gradient, self.gradient)
         return Jet(value, slope * self.gradient, hessian)
 
@@ -76,10 +78,12 @@ class Jet:
     __rmul__ = __mul__
 
     def _exp(self) -> "Jet":
-        return self._through(*[math.exp(self.value)] * 3)
+        power = math.exp(self.value)
+        return self._through(power, power, power)
 
     def expm1(self) -> "Jet":
-        return self._through(math.expm1(self.value), *[math.exp(self.value)] * 2)
+        power = math.exp(self.value)
+        return self._through(math.expm1(self.value), power, power)
 
 
 def value_of(number: Any) -> float:
@@ -100,12 +104,14 @@ def compose(inputs: list[Any], values: Floats, jacobian: Floats, hessians: Float
 
 
 def values_and_jacobian(numbers: list[Any], n_variables: int) -> tuple[Floats, Floats]:
+    """[numbers] and [numbers, variables], from Jets and constants."""
     flat = np.zeros(n_variables)
     jacobian = np.array([number.gradient if isinstance(number, Jet) else flat for number in numbers])
     return np.array([value_of(number) for number in numbers]), jacobian
 
 
 def weighted_hessian(numbers: list[Any], weights: Floats, n_variables: int) -> Floats:
+    """The Hessian of the weighted sum of Jets and constants."""
     total = np.zeros((n_variables, n_variables))
     for number, weight in zip(numbers, weights, strict=True):
         if isinstance(number, Jet):

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from scipy import optimize
 
-from jaxbeb.optimize.ascent import AscentResult, Curvature, Evaluation, best_step, climb, follow
+from jaxbeb.optimize.ascent import AscentResult, Curvature, Evaluation, best_step, climb, follow, follow_together
 from jaxbeb.optimize.information import corrected, profile_information, standard_errors
 from jaxbeb.optimize.profile import interval_end
 from jaxbeb.selection.fit.ratio_tests import holm, p_value
 
 
-def summit_of(function, start, lower, upper, **options):
+def maximum_of(function, start, lower, upper, **options):
     def evaluate(point):
         return Evaluation(*function(point), lambda: Curvature.of_diagonal(np.ones(len(point))))
 
@@ -30,26 +30,40 @@ def test_bounded_least_squares_ends_exactly_on_scipys_bounds(seed):
     def function(x):
         return -((matrix @ x - target) ** 2).sum() / 2, matrix.T @ (target - matrix @ x)
 
-    summit = summit_of(function, rng.random(8), np.zeros(8), np.ones(8))
-    assert summit.converged
-    np.testing.assert_allclose(summit.point, expected, atol=1e-5)
-    np.testing.assert_array_equal(summit.point == 0, expected < 1e-12)
+    result = maximum_of(function, rng.random(8), np.zeros(8), np.ones(8))
+    assert result.converged
+    np.testing.assert_allclose(result.point, expected, atol=1e-5)
+    np.testing.assert_array_equal(result.point == 0, expected < 1e-12)
 
 
 def test_a_curved_valley_is_followed_to_its_end():
-    summit = summit_of(valley, [-1.2, 1, -1], [-3] * 3, [3] * 3)
-    np.testing.assert_allclose(summit.point, 1, atol=1e-4)
+    result = maximum_of(valley, [-1.2, 1, -1], [-3] * 3, [3] * 3)
+    np.testing.assert_allclose(result.point, 1, atol=1e-4)
 
 
 def test_running_out_of_evaluations_is_not_called_convergence():
-    assert not summit_of(valley, [-1.2, 1, -1], [-3] * 3, [3] * 3, limit=5).converged
+    assert not maximum_of(valley, [-1.2, 1, -1], [-3] * 3, [3] * 3, limit=5).converged
 
 
 def test_a_step_into_impossible_territory_is_taken_back():
     def poisson(x):
         return (np.log(x[0]) - 50 * x[0], 1 / x - 50) if x[0] > 0 else (-np.inf, x * np.nan)
 
-    assert summit_of(poisson, [1.0], [0.0], [5.0]).point[0] == pytest.approx(1 / 50, rel=1e-4)
+    assert maximum_of(poisson, [1.0], [0.0], [5.0]).point[0] == pytest.approx(1 / 50, rel=1e-4)
+
+
+def test_climbs_that_go_together_each_reach_their_own_maximum_unless_abandoned():
+    peaks, asked = np.array([[0.5], [7.0], [3.0]]), []
+
+    def evaluate(points):
+        asked.append(list(points))
+        offsets = {index: peaks[index] - point for index, point in points.items() if index != 2}
+        unit = Curvature.of_diagonal(np.ones(1))
+        return {index: Evaluation(-offset @ offset / 2, offset, lambda: unit) for index, offset in offsets.items()}
+
+    results = follow_together([climb(np.zeros(1), np.zeros(1), np.full(1, 9.0), 1e-12) for _ in peaks], evaluate)
+    assert {index: result.point[0] for index, result in results.items()} == pytest.approx({0: 0.5, 1: 7.0})
+    assert (asked[0], asked[1], asked[-1]) == ([0, 1, 2], [0, 1], [1])
 
 
 def test_few_products_give_the_inverse_block_of_a_large_matrix():

@@ -8,11 +8,14 @@ from jaxbeb.core.arrays import Flags, Floats
 
 
 def caveats(by_site: Floats, site_names: Sequence[str], gapped: Flags, passes: Callable[[float], bool]) -> list[str]:
-    """`by_site` adds up to the statistic, and `gapped` marks the columns that most sequences lack.
+    """A sentence for each small part of the alignment without which the statistic no longer `passes`.
 
-    The parts are taken at the estimates; nothing is refitted.
+    `by_site` adds up to the statistic, and `gapped` marks the columns that most sequences lack. The parts are taken at
+    the estimates; nothing is refitted.
     """
-    found, total, ranked = [], by_site.sum(), np.argsort(-by_site, kind="stable")
+    found = []
+    total = by_site.sum()
+    ranked = np.argsort(-by_site, kind="stable")
     for count in (1, 2):
         if not passes(total - by_site[ranked[:count]].sum()):
             named = " and ".join(site_names[site] for site in np.sort(ranked[:count]))

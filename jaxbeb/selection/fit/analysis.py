@@ -40,9 +40,13 @@ class Findings(NamedTuple):
 def analyse(
     gene: Gene, selection: Selection, request: FitRequest, progress: Progress, warm_start: WarmStart
 ) -> Findings:
+    """Fit, summarise and test the selected models, and then each branch if that was asked for."""
     models = [model for model in selection.models if not (request.each_branch and model.needs_labels)]
     fitter = start_fitter(gene, selection, request, warm_start)
-    stages, total = count(), 2 * len(models) + request.each_branch * (gene.tree.n_branches + 1)
+    stages = count()
+    total = 2 * len(models)  # each is fitted, then summarised
+    if request.each_branch:
+        total += gene.tree.n_branches + 1
 
     def announce(stage: str) -> None:
         progress(stage, next(stages) / total)
@@ -54,8 +58,8 @@ def analyse(
     def summarise(optimum: Optimum) -> ModelFit:
         return describe(fitter.forked(fitter.labels), optimum, request)
 
-    overlaps = fitter.unlabelled.kernels[0].has_room_to_spare
-    fits, summaries = {}, map_overlapping(summarise, optima.values()) if overlaps else map(summarise, optima.values())
+    fits = {}
+    summaries = map_overlapping(summarise, optima.values())
     for name in optima:
         announce(f"Summarising {name}")
         fits[name] = next(summaries)
@@ -74,7 +78,7 @@ def analyse(
 def start_fitter(
     gene: Gene, selection: Selection, request: FitRequest, warm_start: WarmStart = no_warm_start
 ) -> Fitter:
-    """With M0 fitted, while the programs that will be needed later compile."""
+    """A fitter that has fitted M0. Meanwhile the programs that the other models need start to compile."""
     for model in selection.models:
         gene.require_parameters(model)
     fitter = Fitter(gene, request.branch_lengths, selection.base, warm_start)
@@ -85,6 +89,7 @@ def start_fitter(
 
 
 def uninformative(fitter: Fitter, labelled: Sequence[CodonModel]) -> list[Notice]:
+    """Warnings for a gene without changes, or for labels of the `labelled` models whose branches have none."""
     tree, alignment = fitter.gene.tree, fitter.gene.alignment
     lengths = fitter.one_ratio().estimate.lengths
     if not lengths.any():
@@ -111,6 +116,7 @@ def uninformative(fitter: Fitter, labelled: Sequence[CodonModel]) -> list[Notice
 
 
 def _prepare_the_rest(fitter: Fitter, models: Sequence[CodonModel], se: str) -> None:
+    """Start loading what the models after M0 will need."""
     if len(models) > 1:  # a tenth of a second of Python, which can pass while programs load
         in_background(partial(import_module, "scipy.special"))
     if any(model.has_beta for model in models):
@@ -125,7 +131,8 @@ def require_possible(optimum: Optimum, request: FitRequest) -> None:
     """Refuse a fit in which some site has probability zero, naming the site and the cause."""
     if np.isfinite(optimum.lnL):
         return
-    gene, model = optimum.objective.likelihood.gene, optimum.objective.model
+    gene = optimum.objective.likelihood.gene
+    model = optimum.objective.model
     site = np.argmin(optimum.by_pattern[gene.patterns.of_site])
     place = f"{request.alignment}: codon {gene.alignment.columns[site]} has probability zero"
     if request.branch_lengths in ("fixed", "proportional"):

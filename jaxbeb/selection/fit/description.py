@@ -22,9 +22,11 @@ from jaxbeb.selection.sites.beb_range import beb_posteriors
 
 
 def describe(fitter: Fitter, optimum: Optimum, request: FitRequest, in_full: bool = True) -> ModelFit:
-    """Unless `in_full`, standard errors, intervals and site posteriors are left out."""
+    """A fit's record. Unless `in_full`, standard errors, intervals and site posteriors are left out."""
     objective, estimate, mixture = optimum.objective, optimum.estimate, optimum.mixture
-    model, gene, se = objective.model, fitter.gene, request.se if in_full else "none"
+    model = objective.model
+    gene = fitter.gene
+    se = request.se if in_full else "none"
     parameters, curvature = parameter_estimates(optimum, se)
     if se != "none":
         for name, interval in omega_intervals(fitter, replace(optimum, curvature=curvature)).items():
@@ -84,8 +86,9 @@ def ratio_tests_of(
             if not (nested.test and nested.name in optima):
                 continue
             null = optima[nested.name]
+            gain = alternative.lnL - null.lnL
             # Branch lengths do not count: when they are held at M0's, only M0 has estimated them.
-            gain, df = alternative.lnL - null.lnL, len(alternative.objective.space) - len(null.objective.space)
+            df = len(alternative.objective.space) - len(null.objective.space)
             if df < 1 or not contains(alternative, nested, null):
                 notices.append(
                     Notice(
@@ -96,7 +99,7 @@ def ratio_tests_of(
                 continue
             statistic = 2 * gain if gain > SAME_FIT else 0.0
             p_value = partial(ratio_tests.p_value, df=df, mixture=nested.test.mixture)
-            doubtful = nested.test.of_selection and p_value(statistic) < SIGNIFICANCE
+            finds_selection = nested.test.of_selection and p_value(statistic) < SIGNIFICANCE
             tests.append(
                 RatioTest(
                     null=nested.name,
@@ -107,15 +110,17 @@ def ratio_tests_of(
                     null_distribution=ratio_tests.distribution_name(df, nested.test.mixture),
                     question=nested.test.question,
                     of_selection=nested.test.of_selection,
-                    caveats=_caveats(null, alternative, p_value) if doubtful and with_caveats else None,
+                    caveats=_caveats(null, alternative, p_value) if finds_selection and with_caveats else None,
                 )
             )
     return tests, notices
 
 
 def _caveats(null: Optimum, alternative: Optimum, p_value: Callable[[float], float]) -> tuple[str, ...] | None:
+    """Any reasons to think that a significant test rests on very little of the alignment."""
     gene = null.objective.likelihood.gene
-    by_site, alignment = 2 * (alternative.by_pattern - null.by_pattern)[gene.patterns.of_site], gene.alignment
+    alignment = gene.alignment
+    by_site = 2 * (alternative.by_pattern - null.by_pattern)[gene.patterns.of_site]
     gapped = alignment.missing() > MOSTLY_MISSING
     found = robustness.caveats(
         by_site, gene.site_names or list(map(str, alignment.columns)), gapped, lambda s: p_value(s) < SIGNIFICANCE

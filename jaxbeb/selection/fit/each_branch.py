@@ -19,7 +19,10 @@ from jaxbeb.selection.settings import FitRequest
 def fit_each_branch(
     fitter: Fitter, models: Sequence[CodonModel], unlabelled: Fits, request: FitRequest, finished: Callable[[], None]
 ) -> tuple[list[BranchTests], list[Notice]]:
-    """The fits without labels, and their surface, are shared. Sites are sought only where a test passes on its own."""
+    """Fit and test the labelled models with each branch as the foreground.
+
+    The `unlabelled` fits, and their surrogate table, are shared. Sites are sought only where a test passes on its own.
+    """
     models = [model for model in models if not model.label_per_branch]
     labelled = [model.name for model in models if model.needs_labels]
     count = fitter.gene.tree.n_branches
@@ -30,7 +33,8 @@ def fit_each_branch(
         optima = own.fit_all(models, known=unlabelled)
         tests, notices = ratio_tests_of(labelled, optima)
         passed = [test for test in tests if test.p_value < SIGNIFICANCE]
-        alternatives, nulls = {test.alternative for test in passed}, {test.null for test in passed}
+        alternatives = {test.alternative for test in passed}
+        nulls = {test.null for test in passed}
         fits = {name: describe(own, optima[name], request, in_full=name in alternatives) for name in labelled}
         for name in nulls & set(labelled):  # for each site's share of the statistic
             fits[name] = replace(fits[name], site_lnL=optima[name].by_pattern[fitter.gene.patterns.of_site])
@@ -38,6 +42,11 @@ def fit_each_branch(
         return BranchTests(branch + 1, fits, tuple(tests)), notices
 
     results, notices = zip(*map_on_cores(on_branch, range(count)), strict=True)
+    return _with_holms_correction(results), [notice for of_branch in notices for notice in of_branch]
+
+
+def _with_holms_correction(results: Sequence[BranchTests]) -> list[BranchTests]:
+    """Each pair of models is a family of tests, one for each branch."""
     families = defaultdict(list)
     for test in (test for result in results for test in result.tests):
         families[test.null, test.alternative].append(test.p_value)
@@ -45,4 +54,4 @@ def fit_each_branch(
     return [
         replace(result, tests=tuple(replace(t, p_holm=next(corrected[t.null, t.alternative])) for t in result.tests))
         for result in results
-    ], [notice for of_branch in notices for notice in of_branch]
+    ]

@@ -27,6 +27,12 @@ from jaxbeb.selection.models.model import CodonModel, Nested
 from jaxbeb.selection.models.parameters import LENGTH_SCALE, LONGEST_BRANCH, Positive
 
 RESTARTS = 6  # of a model with an omega for each branch
+_RESTART_LOG_OMEGA = (-1, 2.5)  # the mean and standard deviation of their random starts
+_RESTART_LOG_STRETCH = (0, 0.5)  # and of the factors on their branch lengths
+_STARTING_OMEGA = 0.4  # of M0
+_SHORTEST_SCALED = 1e-9  # the least length to which a common scale may shrink the longest branch
+_WORTH_A_REFIT = 10 * SAME_FIT  # what a null must gain at its alternative's estimates
+_SAME_POINT = 1e-5  # in log-likelihood, between a null's optimum and the same point in the alternative
 
 Fits = Mapping[str, Optimum]
 
@@ -37,8 +43,11 @@ class Fitter:
     def __init__(
         self, gene: Gene, branch_lengths: str = "estimate", base: CodonModel = M0, warm_start: WarmStart = no_warm_start
     ) -> None:
-        self.gene, self.labels = gene, gene.tree.labels
-        self._branch_lengths, self._base, self._warm_start = branch_lengths, base, warm_start
+        self.gene = gene
+        self.labels = gene.tree.labels
+        self._branch_lengths = branch_lengths
+        self._base = base
+        self._warm_start = warm_start
         self.unlabelled = MixtureLikelihood(gene, np.zeros(gene.tree.n_branches, int))
         self._likelihoods = {self.unlabelled.labels.tobytes(): self.unlabelled}
         self._one_ratio: Optimum | None = None
@@ -46,16 +55,20 @@ class Fitter:
         self._ranges = {}
         if branch_lengths == "proportional":
             longest = float(gene.tree.lengths.max())
-            self._ranges[LENGTH_SCALE] = Positive(1e-9 / longest, LONGEST_BRANCH / longest, typical=(0.5, 2))
+            self._ranges[LENGTH_SCALE] = Positive(
+                _SHORTEST_SCALED / longest, LONGEST_BRANCH / longest, typical=(0.5, 2)
+            )
 
     def forked(self, labels: Integers) -> Self:
         """A fitter for another thread, and perhaps other foregrounds, which keeps all that does not depend on them."""
         other = copy.copy(self)
-        other.labels, other._likelihoods = labels, dict(self._likelihoods)
+        other.labels = labels
+        other._likelihoods = dict(self._likelihoods)
         other._explorer = self._explorer and self._explorer.forked()
         return other
 
     def likelihood(self, model: CodonModel) -> MixtureLikelihood:
+        """The likelihood that all models with this one's branch labels share."""
         labels = model.branch_labels(self.labels)
         if labels.tobytes() not in self._likelihoods:
             self._likelihoods[labels.tobytes()] = MixtureLikelihood(self.gene, labels)
@@ -68,19 +81,24 @@ class Fitter:
         return Objective(self.likelihood(model), model, held, self._ranges)
 
     def _one_ratio_starts(self) -> list[Estimate]:
-        values, held = {**self.gene.starting_rates, "omega": 0.4}, self.objective(self._base).held_lengths
+        values = {**self.gene.starting_rates, "omega": _STARTING_OMEGA}
+        held = self.objective(self._base).held_lengths
         if self._ranges:
             values[LENGTH_SCALE] = parsimony_lengths(self.gene).sum() / self.gene.tree.lengths.sum()
         starts = [Estimate(values, one) for one in (starting_lengths(self.gene) if held is None else [held])]
-        return starts + [Estimate({**values, **self._base.starts}, starts[0].lengths)] * bool(self._base.starts)
+        if self._base.starts:
+            starts.append(Estimate({**values, **self._base.starts}, starts[0].lengths))
+        return starts
 
     def one_ratio(self) -> Optimum:
+        """The fit of `base`, which is made once."""
         if not self._one_ratio:
             objective = self.objective(self._base)
             optima = map_on_cores(partial(refine, objective, warm_start=self._warm_start), self._one_ratio_starts())
             best = reduce(Optimum.or_better, optima)
-            for lengths in starts_for_a_wrong_tree(self.gene, best.estimate.lengths) if objective.n_lengths else ():
-                best = best.or_better(refine(objective, replace(best.estimate, lengths=lengths), to_beat=best.lnL))
+            if objective.n_lengths:
+                for lengths in starts_for_a_wrong_tree(self.gene, best.estimate.lengths):
+                    best = best.or_better(refine(objective, replace(best.estimate, lengths=lengths), to_beat=best.lnL))
             self._one_ratio = best
         return self._one_ratio
 
@@ -111,12 +129,17 @@ class Fitter:
         return {model.name: fitted[model.name] for model in models}
 
     def fit(self, model: CodonModel, fitted: Fits, *near: Optimum) -> Optimum:
-        """`near` are fits to start from, besides the points of the search."""
+        """One model's best fit, given those already `fitted`. `near` are fits to start from, besides the search's."""
         best = self.one_ratio()
         if model is not self._base:
             objective = self.objective(model)
             nested = [embedded(model, fitted[n.name].estimate, n) for n in model.nested if n.name in fitted]
-            base = near[0].estimate if near else nested[-1] if nested else embedded(model, best.estimate)
+            if near:
+                base = near[0].estimate
+            elif nested:
+                base = nested[-1]
+            else:
+                base = embedded(model, best.estimate)
             if model.is_mixture and len(model.space):
                 guide = near[0] if near else max([best, *_alike(model, fitted)], key=lambda fit: fit.lnL)
                 best = self.explorer().best_fit(objective, fitted, guide, [fit.estimate.values for fit in near])
@@ -127,6 +150,7 @@ class Fitter:
         return self._at_least_nested(best, fitted)
 
     def _at_least_nested(self, optimum: Optimum, fitted: Fits) -> Optimum:
+        """The fit, or one from a nested model's optimum if that is as good."""
         objective = optimum.objective
         # In reverse, so that of several equal fits the simplest has the last word.
         for nested in reversed(objective.model.nested):
@@ -138,27 +162,31 @@ class Fitter:
 
     def _learn_from(self, alternative: Optimum, nested: Nested, null: Optimum) -> Optimum:
         """Refit the null if the alternative's estimates show a better optimum of it, which would inflate the test."""
-        found, own, objective = alternative.estimate, null.estimate, null.objective
+        found = alternative.estimate
+        own = null.estimate
+        objective = null.objective
         if alternative.lnL < null.lnL + SAME_FIT:
             return null
         starts = [Estimate({**own.values, **nested.project(found.values)}, found.lengths)]
         if objective.n_lengths:
             starts.append(Estimate(own.values, rescaled(found.lengths, objective.likelihood.labels, like=own.lengths)))
         for start in starts:
-            if objective.value(objective.coordinates(start)) > null.lnL + 10 * SAME_FIT:
+            if objective.value(objective.coordinates(start)) > null.lnL + _WORTH_A_REFIT:
                 null = refine(objective, start)
         return null
 
     def _climb(self, objective: Objective, base: Estimate) -> Optimum:
-        """A model with no mixture to search."""
+        """Fit a model that has no mixture to search."""
         placements = root_placements(objective.likelihood, base.lengths) if objective.n_lengths else [base.lengths]
         starts = [replace(base, lengths=placed) for placed in placements]
         if objective.model.label_per_branch:
             # Neighbouring branches can trade changes of one kind or the other, which gives many shallow optima.
-            rng, names = np.random.default_rng(0), list(objective.model.space.free)
+            rng = np.random.default_rng(0)
+            names = list(objective.model.space.free)
             for _ in range(RESTARTS):
-                omegas = dict(zip(names, np.exp(rng.normal(-1, 2.5, len(names))).tolist(), strict=True))
-                lengths = (base.lengths + 1 / self.gene.coverage) * np.exp(rng.normal(0, 0.5, len(base.lengths)))
+                omegas = dict(zip(names, np.exp(rng.normal(*_RESTART_LOG_OMEGA, len(names))).tolist(), strict=True))
+                stretches = np.exp(rng.normal(*_RESTART_LOG_STRETCH, len(base.lengths)))
+                lengths = (base.lengths + 1 / self.gene.coverage) * stretches
                 starts.append(Estimate({**base.values, **omegas}, lengths))
         first = refine(objective, starts[0], warm_start=self._warm_start)
         others = map_on_cores(partial(refine, objective, to_beat=first.lnL, warm_start=self._warm_start), starts[1:])
@@ -172,7 +200,9 @@ def _alike(model: CodonModel, fitted: Fits) -> list[Optimum]:
 
 
 def simplest_first(models: Sequence[CodonModel]) -> list[CodonModel]:
-    waiting, ordered = sorted(models, key=lambda model: (model.n_labels, model.has_beta, len(model.space))), []
+    """The models in the order of fitting: each after those that are nested in it."""
+    waiting = sorted(models, key=lambda model: (model.n_labels, model.has_beta, len(model.space)))
+    ordered = []
     while waiting:
         names = {model.name for model in waiting}
         ready = (model for model in waiting if not any(nested.name in names for nested in model.nested))
@@ -186,7 +216,8 @@ def embedded(model: CodonModel, simpler: Estimate, nested: Nested | None = None)
 
     Parameters that it lacks get central values; in a model of one class, omegas start from M0's.
     """
-    values, fallback = nested.embed(simpler.values) if nested else simpler.values, model.central_values
+    values = nested.embed(simpler.values) if nested else simpler.values
+    fallback = model.central_values
     if not model.is_mixture and "omega" in values:
         fallback = dict.fromkeys(fallback, values["omega"])
     return Estimate({**fallback, **values}, simpler.lengths)
@@ -196,10 +227,11 @@ def contains(alternative: Optimum, nested: Nested, null: Optimum) -> bool:
     """Whether the null's optimum is a point of the alternative model, which fixed parameters can prevent."""
     objective = alternative.objective
     start = embedded(objective.model, null.estimate, nested)
-    return abs(objective.value(objective.coordinates(start)) - null.lnL) < 1e-5
+    return abs(objective.value(objective.coordinates(start)) - null.lnL) < _SAME_POINT
 
 
 def _in_order(optimum: Optimum) -> Optimum:
+    """The same fit, with its interchangeable classes in order of omega."""
     objective, estimate = optimum.objective, optimum.estimate
     values = objective.model.sorted_classes(estimate.values)
     return optimum if values == estimate.values else refine(objective, replace(estimate, values=values))

@@ -15,6 +15,8 @@ from jaxbeb.selection.fit.optimum import Optimum, evaluate, refine
 from jaxbeb.selection.results import Interval
 
 MAX_RIDGES = 5  # followed for one end
+_FOUND_AT_ONCE = 2  # evaluations; such an end lies on a quadratic hill, from which no new ridge has forked
+_NEAR_BOUND = 0.5  # in the coordinate; from an end so close, the bound itself is tried
 
 
 class IntervalEnd(NamedTuple):
@@ -24,6 +26,7 @@ class IntervalEnd(NamedTuple):
 
 
 def omega_intervals(fitter: Fitter, optimum: Optimum) -> dict[str, Interval]:
+    """The interval of each free omega, by name."""
     names = optimum.objective.space.omegas
     ends = list(map_overlapping(lambda job: omega_end(fitter, optimum, *job), product(names, (-1, 1))))
     return {
@@ -34,18 +37,23 @@ def omega_intervals(fitter: Fitter, optimum: Optimum) -> dict[str, Interval]:
 
 def _is_regular(optimum: Optimum) -> bool:
     """Whether each of the model's parameters is off its bounds, and known to within a factor of about e."""
-    inside, own = optimum.objective.is_inside(optimum.point), len(optimum.objective.model.space)
+    inside = optimum.objective.is_inside(optimum.point)
+    own = len(optimum.objective.model.space)
     variances = optimum.curvature.solve(inside, np.eye(own, len(inside))).diagonal()
     return bool(inside[:own].all() and (variances < 1).all())
 
 
 def omega_end(fitter: Fitter, optimum: Optimum, name: str, side: int) -> IntervalEnd:
     """The lower (side -1) or upper (1) end of an omega's interval."""
-    objective, model = optimum.objective, optimum.objective.model
-    kind, axis = objective.space.free[name], list(objective.space.free).index(name)
-    bound, floor = float(kind.upper if side > 0 else kind.lower), optimum.lnL - DEVIATIONS**2 / 2
+    objective = optimum.objective
+    model = objective.model
+    kind = objective.space.free[name]
+    axis = list(objective.space.free).index(name)
+    bound = float(kind.upper if side > 0 else kind.lower)
+    floor = optimum.lnL - DEVIATIONS**2 / 2
     start = AscentResult(optimum.point, optimum.lnL, True, optimum.gradient, optimum.curvature)
-    evaluations, regular = 0, _is_regular(optimum)
+    regular = _is_regular(optimum)
+    evaluations = 0
 
     def evaluator(point: Floats) -> Evaluation:
         nonlocal evaluations
@@ -60,11 +68,9 @@ def omega_end(fitter: Fitter, optimum: Optimum, name: str, side: int) -> Interva
         if end.estimate.values[name] == bound or model.interchangeable:
             break
         if model.is_mixture and len(model.space) > 1:
-            # An end that was found at once lies on a quadratic hill, from which no new ridge has forked.
-            rival = fitter.explorer().held_rival(
-                objective, name, end, bound, floor, thorough=not regular or evaluations > 2
-            )
-        elif abs(end.point[axis] - kind.coordinate(bound)) < 0.5:
+            thorough = not regular or evaluations > _FOUND_AT_ONCE
+            rival = fitter.explorer().held_rival(objective, name, end, bound, floor, thorough)
+        elif abs(end.point[axis] - kind.coordinate(bound)) < _NEAR_BOUND:
             rival = refine(objective.holding(name, bound), optimum.estimate, None, floor, ROUGHLY, guide=optimum)
         if not rival or rival.lnL < floor:
             break

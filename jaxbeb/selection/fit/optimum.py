@@ -14,10 +14,14 @@ from jaxbeb.selection.likelihood.objective import Estimate, Objective
 
 TOLERANCE = 2e-7  # in log-likelihood
 SAME_FIT = 2e-6  # a model that gains less than this over one nested in it is reported at that one's estimates
+_NEAR_BOUND = 1e-3  # in a coordinate
+_PRESSING_SLOPE = 1e-3  # towards a bound; the likelihood is flat in a coordinate with less
 
 
 @dataclass(frozen=True, eq=False)
 class Optimum:
+    """Where a climb of an objective ended."""
+
     objective: Objective
     point: Floats
     lnL: float
@@ -35,7 +39,7 @@ class Optimum:
 
     @cached_property
     def by_pattern(self) -> Floats:
-        """Log-likelihoods."""
+        """Each pattern's log-likelihood."""
         return self.objective.likelihood.pattern_log_likelihoods(self.mixture)
 
     @cached_property
@@ -47,10 +51,11 @@ class Optimum:
         return self._shared_curvature if objective.shared_coordinates == self.objective.shared_coordinates else None
 
     def or_better(self, challenger: "Optimum") -> "Optimum":
+        """This fit, unless the challenger is clearly better."""
         return challenger if challenger.lnL > self.lnL + SAME_FIT else self
 
 
-# Takes a start, with any information that the search has about it, to its summit by some other means than `refine`.
+# Moves a start close to its optimum before `refine` climbs from it, given any information from the search.
 WarmStart = Callable[[Objective, Estimate, Floats | None], Estimate]
 
 
@@ -61,6 +66,8 @@ def no_warm_start(objective: Objective, start: Estimate, searched: Floats | None
 def evaluate(
     objective: Objective, point: Floats, searched: Floats | None = None, guide: Optimum | None = None
 ) -> Evaluation:
+    """What a climb needs to know about a point. The other arguments are `refine`'s."""
+
     def curvature() -> Curvature:
         return guess_curvature(objective, point, searched, guide.lesson_for(objective) if guide else None)
 
@@ -82,16 +89,23 @@ def refine(
     """
     point = objective.coordinates(warm_start(objective, start, searched))
     ascent = climb(point, np.zeros_like(objective.upper), objective.upper, tolerance, to_beat)
-    summit = follow(ascent, partial(evaluate, objective, searched=searched, guide=guide))
-    return _onto_bounds(Optimum(objective, *summit))
+    result = follow(ascent, partial(evaluate, objective, searched=searched, guide=guide))
+    return _onto_bounds(Optimum(objective, *result))
 
 
-def _onto_bounds(top: Optimum) -> Optimum:
-    """A parameter that stopped a hair short of the bound that it presses on would pass for one with a peak."""
-    count, upper = len(top.objective.space), top.objective.upper
-    bounds = np.where(top.gradient > 0, upper, 0.0)
-    pressing = (np.abs(top.point - bounds) < 1e-3) & (np.abs(top.gradient) > 1e-3) & (np.arange(len(upper)) < count)
-    if not top.converged or np.array_equal(point := np.where(pressing, bounds, top.point), top.point):
-        return top
-    there = evaluate(top.objective, point)
-    return replace(top, point=point, lnL=there.value, gradient=there.gradient) if there.value >= top.lnL else top
+def _onto_bounds(optimum: Optimum) -> Optimum:
+    """The optimum with each parameter that stopped just short of a bound moved onto it, if that loses nothing.
+
+    It would otherwise pass for one with a peak, and get a standard error.
+    """
+    objective = optimum.objective
+    bounds = np.where(optimum.gradient > 0, objective.upper, 0.0)
+    pressing = (np.abs(optimum.point - bounds) < _NEAR_BOUND) & (np.abs(optimum.gradient) > _PRESSING_SLOPE)
+    pressing[len(objective.space) :] = False  # branch lengths have no standard errors
+    point = np.where(pressing, bounds, optimum.point)
+    if not optimum.converged or np.array_equal(point, optimum.point):
+        return optimum
+    there = evaluate(objective, point)
+    if there.value >= optimum.lnL:
+        return replace(optimum, point=point, lnL=there.value, gradient=there.gradient)
+    return optimum

@@ -12,7 +12,10 @@ def p_value(statistic: float, df: int, mixture: bool) -> float:
     if statistic <= 0:
         return 1.0
     tail = float(chdtrc(df, statistic))
-    return (tail + (float(chdtrc(df - 1, statistic)) if df > 1 else 0.0)) / 2 if mixture else tail
+    if not mixture:
+        return tail
+    with_one_fewer = float(chdtrc(df - 1, statistic)) if df > 1 else 0.0
+    return (tail + with_one_fewer) / 2
 
 
 def distribution_name(df: int, mixture: bool) -> str:

@@ -15,20 +15,29 @@ from jaxbeb.selection.results import ParameterEstimate
 
 # Coordinates are logarithms, so information below this means an uncertainty of many orders of magnitude.
 _FLAT = 1e-3
+# For `errors_of`
+_STEP = 1e-6  # of the differences in a coordinate
+_LEAST_INFORMATION = 1e-12  # so that each coordinate can be scaled to an information of 1
+_FLAT_IF_SCALED = 1e-9
 
 
 class _Measured(NamedTuple):
     kept: Flags  # [parameters]
     information: Floats  # [kept, kept]
-    flat: float
+    flat: float  # a direction with less information is not identified
     curvature: Curvature
     converged: bool = True
 
 
 def parameter_estimates(optimum: Optimum, method: str) -> tuple[dict[str, ParameterEstimate], Curvature]:
-    """With the best estimate of the curvature that this leaves. `method` is "hessian", "scores" or "none"."""
-    curvature, converged = optimum.curvature, True
-    objective, values = optimum.objective, optimum.estimate.values
+    """Each parameter with its standard error, and the curvature as corrected on the way.
+
+    `method` is "hessian", "scores" or "none".
+    """
+    curvature = optimum.curvature
+    converged = True
+    objective = optimum.objective
+    values = optimum.estimate.values
     space = objective.space
     names = list(dict.fromkeys(["kappa", *space.proportions, *objective.model.parameters, *values]))
     moving = objective.value_jets(optimum.point)
@@ -41,17 +50,22 @@ def parameter_estimates(optimum: Optimum, method: str) -> tuple[dict[str, Parame
 
     estimates = {}
     for name, error in zip(names, errors, strict=True):
-        bound = space.bound_reached(name, values[name]) if isinstance(moving[name], jets.Jet) else None
-        reason = (
-            "fixed" if not isinstance(moving[name], jets.Jet)
-            else f"on its {bound} bound" if bound
-            else "not requested" if method == "none"
-            else "not identified" if error is None
-            else None
-        )  # fmt: skip
+        is_free = isinstance(moving[name], jets.Jet)
+        bound = space.bound_reached(name, values[name]) if is_free else None
+        reason = _why_no_error(is_free, bound, method, error)
         se = None if reason else error
         estimates[name] = ParameterEstimate(values[name], se, reason, bound, se_converged=converged or se is None)
     return estimates, curvature
+
+
+def _why_no_error(is_free: bool, bound: str | None, method: str, error: float | None) -> str | None:
+    if not is_free:
+        return "fixed"
+    if bound:
+        return f"on its {bound} bound"
+    if method == "none":
+        return "not requested"
+    return "not identified" if error is None else None
 
 
 def errors_of(
@@ -61,21 +75,23 @@ def errors_of(
     here = figures(point)
     jacobian = np.zeros((len(here), len(axes)))
     for column, axis in enumerate(axes):
-        step = 1e-6 if point[axis] + 1e-6 < upper[axis] else -1e-6
+        step = _STEP if point[axis] + _STEP < upper[axis] else -_STEP
         jacobian[:, column] = (figures(point + step * (np.arange(len(point)) == axis)) - here) / step
-    sizes = np.sqrt(np.maximum(information.diagonal(), 1e-12))
-    errors = standard_errors(information / np.outer(sizes, sizes), jacobian / sizes, flat=1e-9)
+    sizes = np.sqrt(np.maximum(information.diagonal(), _LEAST_INFORMATION))
+    errors = standard_errors(information / np.outer(sizes, sizes), jacobian / sizes, flat=_FLAT_IF_SCALED)
     return np.array([-1.0 if error is None else error for error in errors])
 
 
 def _by_hessian(optimum: Optimum) -> _Measured:
-    """Coordinates on a bound are held there: the likelihood has no peak in them."""
+    """The observed information. Coordinates on a bound are held there: the likelihood has no peak in them."""
     objective, point = optimum.objective, optimum.point
-    count, inside = len(objective.space), objective.is_inside(point)
+    count = len(objective.space)
+    inside = objective.is_inside(point)
     gradient, product = objective.derivatives(point)
     # On a flat but curved ridge, what is left of the gradient shows up as curvature.
     flat = _FLAT + 2 * np.abs(gradient[:count][inside[:count]]).max(initial=0.0)
-    kept, guess = inside & (np.arange(len(point)) < count), optimum.curvature
+    kept = inside & (np.arange(len(point)) < count)
+    guess = optimum.curvature
     guesses = guess, guess_curvature(objective, point, None)
     profiled = profile_information(lambda step: -product(step), kept, inside & ~kept, guesses, flat)
     return _Measured(
@@ -84,7 +100,7 @@ def _by_hessian(optimum: Optimum) -> _Measured:
 
 
 def _by_scores(optimum: Optimum) -> _Measured:
-    """As in codeml, every parameter and branch enters, on a bound or not."""
+    """The outer product of the sites' scores. As in codeml, every parameter and branch enters, on a bound or not."""
     objective = optimum.objective
     count = len(objective.space)
     scores = objective.pattern_scores(optimum.point) * np.sqrt(objective.likelihood.counts)

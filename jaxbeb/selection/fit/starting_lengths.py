@@ -7,52 +7,66 @@ from jaxbeb.core.arrays import Floats, Integers
 from jaxbeb.selection.likelihood.gene import Gene
 from jaxbeb.selection.likelihood.mixture import MixtureLikelihood
 
+_EXTRA_CHANGES = 0.2  # on every branch, so that none starts on its bound of 0
 _MOST_TIPS_OF_A_STAR = 50
+_INNER_SHARE_IN_A_STAR = 0.02  # an inner branch's length, relative to a tip's
+_SHORTEST = 1e-12  # added to lengths, so that a label whose branches are all 0 can be stretched
+_ROOT_OFFSET = 0.05  # from an end of its branch, as a share of the length
 
 
 def starting_lengths(gene: Gene) -> list[Floats]:
-    """Parsimony's, and the file's (or equal ones) at the same total, since those may be in any unit.
+    """Two starts: parsimony's, and the file's (or equal ones) at the same total, since those may be in any unit.
 
     Where a tree fits the data badly its branch lengths have local optima, and either set may lead to the better.
     """
-    parsimony, written = parsimony_lengths(gene), gene.tree.lengths
+    parsimony = parsimony_lengths(gene)
+    written = gene.tree.lengths
     shape = np.maximum(written, 0) if np.isfinite(written).all() and written.max() > 0 else np.ones(len(written))
-    return [parsimony, shape * (parsimony.sum() / shape.sum()) + 0.2 / gene.coverage]
+    return [parsimony, shape * (parsimony.sum() / shape.sum()) + _EXTRA_CHANGES / gene.coverage]
 
 
 def starts_for_a_wrong_tree(gene: Gene, fitted: Floats) -> list[Floats]:
-    """An inner branch of length 0 may be a split that the data contradict, and the best fit is then often a star."""
+    """A start that is nearly a star, if an inner branch was fitted with length 0.
+
+    That may be a split that the data contradict, and the best fit is then often a star.
+    """
     inner = np.array([bool(below) for below in gene.tree.children[1:]])
     if fitted[inner].all() or not fitted.any() or len(gene.tree.tips) > _MOST_TIPS_OF_A_STAR:
         return []
-    return [np.where(inner, 0.02, 1.0) * fitted.sum() / len(gene.tree.tips)]
+    return [np.where(inner, _INNER_SHARE_IN_A_STAR, 1.0) * fitted.sum() / len(gene.tree.tips)]
 
 
 def rescaled(lengths: Floats, labels: Integers, like: Floats) -> Floats:
     """Lengths in the same proportions within each label, and with the totals that `like` has."""
-    lengths = lengths + 1e-12
+    lengths = lengths + _SHORTEST
     return lengths * np.bincount(labels, like)[labels] / np.bincount(labels, lengths)[labels]
 
 
 def root_parts_labels(likelihood: MixtureLikelihood) -> bool:
+    """Whether the root has two branches, with different labels."""
     top = np.array(likelihood.gene.tree.children[0]) - 1
     return len(top) == 2 == len(set(likelihood.labels[top]))
 
 
 def root_placements(likelihood: MixtureLikelihood, lengths: Floats) -> list[Floats]:
-    """A root between two labels tends to one end of its branch or the other, and each end has its own optima."""
+    """The lengths or, if the root lies between two labels, a set with it near each end of its branch.
+
+    Such a root tends to one end or the other, and each end has its own optima.
+    """
     if not root_parts_labels(likelihood):
         return [lengths]
-    pair, placements = np.array(likelihood.gene.tree.children[0]) - 1, [lengths.copy(), lengths.copy()]
-    for placed, shares in zip(placements, np.array([[0.05, 0.95], [0.95, 0.05]]), strict=True):
+    pair = np.array(likelihood.gene.tree.children[0]) - 1
+    placements = [lengths.copy(), lengths.copy()]
+    near_first = np.array([_ROOT_OFFSET, 1 - _ROOT_OFFSET])
+    for placed, shares in zip(placements, (near_first, near_first[::-1]), strict=True):
         placed[pair] = lengths[pair].sum() * shares
     return placements
 
 
 def parsimony_lengths(gene: Gene) -> Floats:
-    """From the changes of bases."""
+    """Branch lengths from the fewest changes of base."""
     bits = np.uint8(1) << np.arange(4, dtype=np.uint8)
-    return (_fitch(gene, allowed_bases(np.arange(UNKNOWN_CELL + 1)) @ bits, bits) + 0.2) / gene.coverage
+    return (_fitch(gene, allowed_bases(np.arange(UNKNOWN_CELL + 1)) @ bits, bits) + _EXTRA_CHANGES) / gene.coverage
 
 
 def parsimony_score(gene: Gene) -> int:

@@ -15,6 +15,10 @@ from jaxbeb.selection.likelihood.mixture import Mixture, MixtureLikelihood
 from jaxbeb.selection.likelihood.substitution import Rates
 
 SCALE_RANGE = (0.15, 5.0)  # how far the interpolation is trusted
+_FEWEST_CHANGES = 0.1  # expected on a labelled branch, which must feel its omega even if it was fitted with no length
+_TYPICAL_BACKGROUND = 0.3  # the other labels' nonsynonymous rate, while one label's scale is varied
+_LOWEST_LOG_LIKELIHOOD = -1e6  # stands in for minus infinity, which cannot be interpolated
+_SLOWEST_RATE = 1e-12  # so that a rate has a logarithm
 
 
 class _Ladder:
@@ -25,7 +29,8 @@ class _Ladder:
     """
 
     def __init__(self, *rungs: float) -> None:
-        self.rungs, self._order = np.array(rungs), min(len(rungs), 4)
+        self.rungs = np.array(rungs)
+        self._order = min(len(rungs), 4)  # how many terms a curve has, and so how many rungs a run
         runs = np.lib.stride_tricks.sliding_window_view(self.rungs, self._order)
         self._middles = np.log(runs).mean(1)
         self._curves = np.zeros((len(runs), self._order, len(rungs)))
@@ -36,8 +41,9 @@ class _Ladder:
         return np.stack([np.ones_like(rates), np.log(rates), rates, np.sqrt(rates)][: self._order], -1)
 
     def weights(self, rates: Floats) -> Floats:
-        """[..., rungs]"""
-        terms, runs = self._terms(rates), np.arange(len(self._curves))
+        """[..., rungs]: the weight of each rung's value in the value at each rate."""
+        terms = self._terms(rates)
+        runs = np.arange(len(self._curves))
         shares = np.maximum(1 - np.abs(np.interp(terms[..., 1], self._middles, runs)[..., None] - runs), 0)
         return _outer(shares, terms) @ self._curves.reshape(-1, len(self.rungs))
 
@@ -53,7 +59,7 @@ _SYNONYMOUS = _Ladder(0.5, 1, 2)
 
 
 class Centre(NamedTuple):
-    """Where a surface was measured. A scale of 1 means the synonymous branch lengths found here."""
+    """Where a table was measured. A scale of 1 means the synonymous branch lengths found here."""
 
     rates: Rates
     lengths: Floats  # [branches]
@@ -61,26 +67,32 @@ class Centre(NamedTuple):
 
 
 class SurrogateTable:
-    """With labels, each adds the effect of its branches' rates differing from those of label 0."""
+    """Log-likelihoods measured on the ladders about one centre, and their interpolation.
+
+    With labels, each adds the effect of its branches' rates differing from those of label 0.
+    """
 
     def __init__(self, likelihood: MixtureLikelihood, centre: Centre, unlabelled: Floats | None = None) -> None:
-        """`unlabelled` is that attribute of a surface with the same centre, if there is one."""
-        # A label whose branches have no length must still feel its omega.
+        """`unlabelled` is that attribute of a table with the same centre, if there is one."""
         if likelihood.labels.any():
-            shortest = 0.1 * (likelihood.labels > 0) / likelihood.gene.coverage
+            shortest = _FEWEST_CHANGES * (likelihood.labels > 0) / likelihood.gene.coverage
             centre = centre._replace(lengths=np.maximum(centre.lengths, shortest))
-        self.centre, self.counts, self.labels = centre, likelihood.counts, likelihood.labels
+        self.centre = centre
+        self.counts = likelihood.counts
+        self.labels = likelihood.labels
         self._likelihood = likelihood
         self._odds = likelihood.gene.nonsynonymous_odds(centre.rates)
-        everywhere, rungs = np.ones(len(centre.mean_omegas), bool), _NONSYNONYMOUS.rungs
+        everywhere = np.ones(len(centre.mean_omegas), bool)
         if unlabelled is None:
             unlabelled = self._measure(everywhere, ((1.0, scale) for scale in _SYNONYMOUS.rungs))
-        self.unlabelled, tables = unlabelled, [unlabelled]
+        self.unlabelled = unlabelled
+        tables = [unlabelled]
         for varied in np.eye(len(everywhere), dtype=bool)[1:]:
             tables.append(self._measure(varied, ((rate, 1.0) for rate in _BACKGROUND.rungs)))
-            by_scale = self._measure(varied, ((0.3, scale) for scale in _SYNONYMOUS.rungs))
-            tables.append(by_scale - np.tile(by_scale[len(rungs) : 2 * len(rungs)], (3, 1)))
-        self._table = np.concatenate(tables)
+            by_scale = self._measure(varied, ((_TYPICAL_BACKGROUND, scale) for scale in _SYNONYMOUS.rungs))
+            halved, unscaled, doubled = np.split(by_scale, len(_SYNONYMOUS.rungs))
+            tables += [part - unscaled for part in (halved, unscaled, doubled)]
+        self._table = np.concatenate(tables)  # [features, patterns]
 
     def _measure(self, varied: Flags, settings: Iterable[tuple[float, float]]) -> Floats:
         """Run the `varied` labels up the ladder, for each (the others' nonsynonymous rate, their own scale)."""
@@ -90,7 +102,7 @@ class SurrogateTable:
             Mixture(rungs, np.where(varied, rungs / scale, other), means, rates, lengths * scale ** varied[self.labels])
             for other, scale in settings
         )
-        return np.maximum(self._likelihood.class_log_likelihoods(*mixtures), -1e6)
+        return np.maximum(self._likelihood.class_log_likelihoods(*mixtures), _LOWEST_LOG_LIKELIHOOD)
 
     def stretch(self, mean_omegas: Floats) -> Floats:
         """[..., labels]: total branch lengths relative to the centre's, at a scale of 1."""
@@ -98,7 +110,7 @@ class SurrogateTable:
 
     def class_log_likelihoods(self, omegas: Floats, scales: Floats) -> Floats:
         """[points, classes, patterns], from omegas [points, classes, labels] and scales [points, labels]."""
-        rates = np.clip(omegas * scales[:, None], 1e-12, _NONSYNONYMOUS.rungs[-1])
+        rates = np.clip(omegas * scales[:, None], _SLOWEST_RATE, _NONSYNONYMOUS.rungs[-1])
         nonsynonymous = _NONSYNONYMOUS.weights(rates)
         both = _outer(_SYNONYMOUS.weights(np.clip(scales, *SCALE_RANGE))[:, None], nonsynonymous)
         features = [both[:, :, 0]]

@@ -15,6 +15,7 @@ from jaxbeb.selection.models.model import Beta
 from jaxbeb.selection.models.priors import midpoints
 
 _TERMS = 360  # enough for shapes up to 99 at x = 1/2, the worst case
+_SETTLED = 1e-7  # a Newton step in log x; the two differentiated steps that follow leave only rounding
 _LOG_HALF = float(np.log(0.5))
 
 
@@ -46,7 +47,7 @@ def quantiles(shapes: jax.Array, levels: jax.Array) -> jax.Array:
     held = lax.stop_gradient(problem)
     start = jnp.minimum((held[2] + jnp.log(held[0])) / held[0], _LOG_HALF)
     log_x = lax.while_loop(
-        lambda pair: (jnp.abs(pair[0] - pair[1]) > 1e-7).any(),
+        lambda pair: (jnp.abs(pair[0] - pair[1]) > _SETTLED).any(),
         lambda pair: (newton(pair[0], *held), pair[0]),
         (start, start + 1),
     )[0]
@@ -56,8 +57,11 @@ def quantiles(shapes: jax.Array, levels: jax.Array) -> jax.Array:
 
 
 def _with_derivatives(shapes: jax.Array, levels: jax.Array) -> Any:
+    """The quantiles [levels], and their Jacobian [levels, 2] and Hessians [levels, 2, 2] in the shapes."""
+
     def twice(shapes: jax.Array) -> tuple[jax.Array, jax.Array]:
-        return (quantiles(shapes, levels),) * 2
+        values = quantiles(shapes, levels)
+        return values, values
 
     def with_jacobian(shapes: jax.Array) -> tuple[jax.Array, Any]:
         jacobian, values = jax.jacfwd(twice, has_aux=True)(shapes)

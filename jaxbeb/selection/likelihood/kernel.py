@@ -56,7 +56,7 @@ class Batching(NamedTuple):
 
     @staticmethod
     def for_device(is_gpu: bool) -> "Batching":
-        """A CPU runs classes on threads and wants small steps; on a GPU a small step is all launch latency."""
+        """Small steps for a CPU, which runs classes on threads; large for a GPU, where a small one is all latency."""
         return Batching(lanes=12, width=8) if is_gpu else Batching(lanes=1, width=1)
 
 
@@ -148,7 +148,6 @@ class Kernel:
         resuming = self._constants.plan._replace(resume=to_device(np.int32(1)))
         self._resuming = self._constants._replace(plan=resuming) if labels.any() else None
         self._pool = pool_of(tuple((lanes, *shape) for shape in programs.workspace_shapes(plan)))
-        self.has_room_to_spare = self._pool.is_roomy
         each_label = np.arange(plan.label_capacity)
         shared = jax.tree.map(np.zeros_like, gene.substitution.start)
         label_of_entry = self.layout.ravel(ClassPoint(each_label, each_label, shared, labels))

@@ -33,7 +33,8 @@ def can_underflow(tree: Tree, lengths: Floats) -> bool:
 
     A branch's message has no entry below the probability of its least likely change.
     """
-    groups, has_length = joined_nodes(tree, lengths), lengths > 0
+    groups = joined_nodes(tree, lengths)
+    has_length = lengths > 0
     log_ranges = -_MOST_CHANGES * (np.log(np.minimum(lengths[has_length], 1.0)) + np.log(_SLOW_RATE))
     ends = np.concatenate([groups[1:][has_length], groups[tree.parents[1:]][has_length]])
     return bool(np.bincount(ends, np.tile(log_ranges, 2), minlength=1).max() > _LOG_RANGE)

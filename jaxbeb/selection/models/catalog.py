@@ -116,7 +116,9 @@ M7 = CodonModel(
 
 _M7_WITH_NO_EXTRA_CLASS = Nested("M7", at={"p0": 1.0, "omega_s": 1.0})
 _M1A_AS_NARROW_BETA = Nested(
-    "M1a", at={"p": lambda m1a: 99 * m1a["omega0"], "q": lambda m1a: 99 * (1 - m1a["omega0"])}, exact=False
+    "M1a",
+    at={"p": lambda m1a: BETA_SHAPE.upper * m1a["omega0"], "q": lambda m1a: BETA_SHAPE.upper * (1 - m1a["omega0"])},
+    exact=False,
 )
 
 M8 = CodonModel(

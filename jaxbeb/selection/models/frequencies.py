@@ -18,11 +18,16 @@ class Counts(NamedTuple):
 
 
 def count_frequencies(alignment: Alignment) -> Counts:
-    """Start from the resolved codons, then share each ambiguous cell among its possibilities, for 20 rounds at most."""
+    """The frequencies of codons and bases.
+
+    They start from the resolved codons; then each ambiguous cell is shared among its possibilities until they settle.
+    """
     tally = np.bincount(alignment.cells.ravel())
     cells = np.flatnonzero(tally)
-    weights, resolved = tally[cells].astype(float), is_resolved(cells)
-    codons, bases = allowed_codons(cells, alignment.code), allowed_bases(cells)
+    weights = tally[cells].astype(float)
+    resolved = is_resolved(cells)
+    codons = allowed_codons(cells, alignment.code)
+    bases = allowed_bases(cells)
     by_position = np.tensordot(weights * resolved, bases, 1) / (weights @ resolved)
     counts = Counts(weights * resolved @ codons / (weights @ resolved), by_position, by_position.mean(0))
     for _ in range(0 if resolved.all() else _ROUNDS):
@@ -38,6 +43,7 @@ def count_frequencies(alignment: Alignment) -> Counts:
 
 
 def _shared(allowed: Flags, frequencies: Floats, weights: Floats) -> Floats:
+    """New frequencies, with each cell shared among its allowed states in proportion to the old."""
     shares = allowed * frequencies
     shares = np.where(shares.any(-1, keepdims=True), shares, allowed)
     return np.tensordot(weights, shares / shares.sum(-1, keepdims=True), 1) / weights.sum()

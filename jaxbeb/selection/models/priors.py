@@ -9,8 +9,11 @@ import numpy as np
 
 from jaxbeb.core.arrays import Floats
 
+_QUADRATURE_NODES = 64  # across one triangle of the grid
+
 
 def midpoints(size: int) -> Floats:
+    """The middles of `size` equal parts of (0, 1)."""
     return (np.arange(size) + 0.5) / size
 
 
@@ -57,7 +60,7 @@ class ExtensibleUniform(Uniform):
     """A default prior on an omega, which BEB widens if the estimate lies above it."""
 
     def misses(self, estimate: float) -> bool:
-        """Its lower end stands for 0, so only the upper can be too near."""
+        """Whether an estimate lies above the range. The lower end stands for 0, so none lies below."""
         return estimate > self.upper
 
 
@@ -90,7 +93,7 @@ class Dirichlet:
         return len(self.concentrations) - 1
 
     def grid(self, size: int) -> tuple[Floats, Floats]:
-        """Each point carries the whole mass of its cell, as in the paper's figure 1."""
+        """Points [n, dimensions] and their probabilities: the whole mass of each cell, as in the paper's figure 1."""
         if self.dimensions == 1:
             a, b = self.concentrations
             return midpoints(size)[:, None], np.array(beta_masses(a, b, size))
@@ -105,11 +108,14 @@ class Dirichlet:
         return points, masses / masses.sum()
 
     def _triangle_masses(self, corners: Floats, inverted: np.ndarray, size: int) -> Floats:
-        """Integrate over p0's quantiles, exactly in p1, so that a density that is infinite on an edge is no trouble."""
+        """Each triangle's probability.
+
+        The integral is over p0's quantiles and exact in p1, so a density that is infinite on an edge is no trouble.
+        """
         from scipy.special import betainc, betaincinv
 
         a, b, c = self.concentrations
-        nodes, weights = np.polynomial.legendre.leggauss(64)
+        nodes, weights = np.polynomial.legendre.leggauss(_QUADRATURE_NODES)
         left, bottom = corners.T[:, :, None] / size
         low, high = betainc(a, b + c, left), betainc(a, b + c, left + 1 / size)
         p0 = np.clip(betaincinv(a, b + c, low + (high - low) * (nodes + 1) / 2), left, left + 1 / size)
@@ -130,7 +136,8 @@ def parse_prior(text: str) -> Prior:
     """Read "uniform(1,21)", "dirichlet(2,1,1)" or "beta(2,1)", which is the Dirichlet over two proportions."""
     number = r"\s*[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?\s*"
     if found := re.fullmatch(rf"\s*([a-z]+)\s*\(({number}(?:,{number})+)\)\s*", text.lower()):
-        family, numbers = found[1], [float(item) for item in found[2].split(",")]
+        family = found[1]
+        numbers = [float(item) for item in found[2].split(",")]
         if family in ("uniform", "u") and len(numbers) == 2:
             return Uniform(*numbers)
         if family == "dirichlet" or (family == "beta" and len(numbers) == 2):

@@ -26,7 +26,8 @@ _HEADROOM_IF_UNLIMITED = 10.0
 def beb_posteriors(fitter: Fitter, optimum: Optimum, size: int, rule: BebLengths) -> SitePosteriors:
     """BEB on `size` points to an axis, with a record of each departure from codeml. The rule "mle" makes none."""
     model = optimum.objective.model
-    held, widened = optimum, {}
+    held = optimum
+    widened = {}
     if rule == "prior":
         held = _within_prior(fitter, optimum)
         widened = _widened_priors(fitter, held)
@@ -54,7 +55,8 @@ def _omega_priors(model: CodonModel) -> dict[str, Uniform]:
 
 def _within_prior(fitter: Fitter, optimum: Optimum) -> Optimum:
     """The best fit in which no omega exceeds a prior that cannot be widened."""
-    model, values = optimum.objective.model, optimum.estimate.values
+    model = optimum.objective.model
+    values = optimum.estimate.values
     tops = {
         name: prior.upper for name, prior in _omega_priors(model).items() if not isinstance(prior, ExtensibleUniform)
     }
@@ -66,7 +68,8 @@ def _within_prior(fitter: Fitter, optimum: Optimum) -> Optimum:
 
 def _widened_priors(fitter: Fitter, optimum: Optimum) -> dict[str, LogSpacedUniform]:
     """For each omega above an extensible prior, a prior over all the values that the data support."""
-    model, widened = optimum.objective.model, {}
+    model = optimum.objective.model
+    widened = {}
     for name, prior in _omega_priors(model).items():
         if isinstance(prior, ExtensibleUniform) and _needs_widening(fitter, optimum, name, prior):
             widened[name] = LogSpacedUniform(prior.lower, _widened_top(fitter, optimum, name))

@@ -18,20 +18,25 @@ from jaxbeb.selection.results import GridAxis, SitePosteriors
 from jaxbeb.selection.sites.grid import CHUNK, GridSums, omega_functions
 
 _NEGLIGIBLE = 1e-10  # the posterior mass of all the grid points that are left out of the site sums
+_CHUNKS_AT_ONCE = 32  # whose moments are held before they are added up
 
 
 def naive(optimum: Optimum) -> SitePosteriors:
-    model, mixture = optimum.objective.model, optimum.mixture
+    """NEB: Bayes' rule, with the estimates taken as known."""
+    model = optimum.objective.model
+    mixture = optimum.mixture
     by_class = optimum.objective.likelihood.class_log_likelihoods(mixture)
-    posterior = np.maximum(mixture.proportions, 0)[:, None] * likelihood_ratios(
-        by_class, mix(mixture.proportions, by_class)
-    )
+    ratios = likelihood_ratios(by_class, mix(mixture.proportions, by_class))
+    posterior = np.maximum(mixture.proportions, 0)[:, None] * ratios
     names = model.table(optimum.estimate.values, median_classes).names
     return _summarised(optimum, names, posterior[:, None] * omega_functions(mixture.omegas[:, -1], np).T[..., None])
 
 
 def bayes(optimum: Optimum, priors: Mapping[str, Prior], size: int) -> SitePosteriors:
-    """Kappa and the synonymous branch lengths stay at `optimum`; nothing is rescaled for a grid point."""
+    """BEB, on a grid of `size` points to an axis.
+
+    Kappa and the synonymous branch lengths stay at `optimum`; nothing is rescaled for a grid point.
+    """
     likelihood = optimum.objective.likelihood
     grid = _Grid(optimum.objective.model, priors, size)
     table = likelihood.class_log_likelihoods(optimum.mixture._replace(omegas=grid.omega_sets))
@@ -48,28 +53,33 @@ def bayes(optimum: Optimum, priors: Mapping[str, Prior], size: int) -> SitePoste
 
     moments = 0.0
     relevant = in_chunks(np.flatnonzero(weights > _NEGLIGIBLE / len(weights)))
-    for start in range(0, len(relevant), 32):
-        moments += np.sum(
-            map_on_cores(lambda at: sums.moments(*grid.at(at), weights[at]), relevant[start : start + 32]), 0
-        )
+    for start in range(0, len(relevant), _CHUNKS_AT_ONCE):
+        chunks = relevant[start : start + _CHUNKS_AT_ONCE]
+        moments += np.sum(map_on_cores(lambda at: sums.moments(*grid.at(at), weights[at]), chunks), 0)
     summary = _summarised(optimum, grid.names, np.asarray(moments))
     return replace(summary, log_marginal_likelihood=log_marginal, grid=grid.marginals(weights))
 
 
 def _summarised(optimum: Optimum, names: list[str], moments: Floats) -> SitePosteriors:
-    """`moments` is [classes, 4, patterns]: each class's posterior times the `omega_functions` of its last label."""
-    model, by_site = optimum.objective.model, moments[..., optimum.objective.likelihood.gene.patterns.of_site]
-    probabilities = np.minimum(by_site[:, 0].T, 1.0)
-    chosen = np.minimum(by_site[np.isin(names, model.selected)].sum(0), 1.0)
+    """The record of each site's posteriors.
+
+    `moments` is [classes, 4, patterns]: each class's posterior times the `omega_functions` of its last label.
+    """
+    model = optimum.objective.model
+    by_site = moments[..., optimum.objective.likelihood.gene.patterns.of_site]
+    posteriors, by_omega, by_square, above_one = by_site.swapaxes(0, 1)  # each [classes, sites]
+    probabilities = np.minimum(posteriors.T, 1.0)
+    is_selected = np.isin(names, model.selected)
     if model.divergent:
-        return SitePosteriors(tuple(names), probabilities, p_divergent=chosen[0])
-    mean, square = by_site[:, 1:3].sum(0)
-    spread = np.sqrt(np.maximum(square - mean**2, 0.0))
-    return SitePosteriors(tuple(names), probabilities, p_positive=chosen[3], mean_omega=mean, sd_omega=spread)
+        return SitePosteriors(tuple(names), probabilities, p_divergent=np.minimum(posteriors[is_selected].sum(0), 1.0))
+    p_positive = np.minimum(above_one[is_selected].sum(0), 1.0)
+    mean = by_omega.sum(0)
+    spread = np.sqrt(np.maximum(by_square.sum(0) - mean**2, 0.0))
+    return SitePosteriors(tuple(names), probabilities, p_positive=p_positive, mean_omega=mean, sd_omega=spread)
 
 
 def _equal_bins(size: int, beta: Beta) -> list[tuple[Any, float]]:
-    """Every beta on the grid uses the same omegas, with the mass of each one's interval."""
+    """A beta's classes on the grid: the same omegas for all shapes, each with the mass of its interval."""
     return list(zip(beta_masses(beta.p, beta.q, size), midpoints(size).tolist(), strict=True))
 
 
@@ -105,12 +115,14 @@ class _Grid:
     def at(self, points: Integers) -> tuple[Floats, Integers]:
         """Proportions and rows of `omega_sets`, as [points, classes]."""
         index = np.unravel_index(points, self._shape)
-        return np.stack([part[index] for part in self._proportions], 1), np.stack(
-            [part[index] for part in self._rows], 1
-        )
+        proportions = np.stack([part[index] for part in self._proportions], 1)
+        rows = np.stack([part[index] for part in self._rows], 1)
+        return proportions, rows
 
     def marginals(self, weights: Floats) -> dict[str, GridAxis]:
-        shaped, marginals = weights.reshape(self._shape), {}
+        """Each axis with its prior and posterior, from the posterior `weights` of all the points."""
+        shaped = weights.reshape(self._shape)
+        marginals = {}
         for axis, (key, (points, masses)) in enumerate(self._axes.items()):
             posterior = shaped.sum(tuple(other for other in range(shaped.ndim) if other != axis))
             marginals[key] = GridAxis(str(self._priors[key]), points if "," in key else points[:, 0], masses, posterior)

@@ -20,7 +20,11 @@ from jaxbeb.selection.likelihood.plan import bucket
 
 CHUNK = 1024  # grid points
 BLOCK = 64  # patterns
-_CLASSES, _ROWS = 16, 128  # the smallest capacities
+# The smallest capacities
+_CLASSES = 16
+_ROWS = 128
+_ABOVE_ONE = 1 + 1e-9  # so that an omega that was rounded on its bound of 1 is not counted as selected
+_LEAST_LIKELIHOOD = 1e-280  # keeps a hopeless grid point, and the padding, finite
 
 
 class _Block(NamedTuple):
@@ -37,7 +41,7 @@ class _Chunk(NamedTuple):
 
 def omega_functions(omegas: Any, xp: Any) -> Any:
     """[4, ...]: 1, omega, its square, and whether it exceeds 1."""
-    return xp.stack([xp.ones_like(omegas), omegas, omegas**2, 1.0 * (omegas > 1 + 1e-9)])
+    return xp.stack([xp.ones_like(omegas), omegas, omegas**2, 1.0 * (omegas > _ABOVE_ONE)])
 
 
 def _joint(block: _Block, proportions: jax.Array, rows: jax.Array, k: jax.Array) -> jax.Array:
@@ -46,7 +50,7 @@ def _joint(block: _Block, proportions: jax.Array, rows: jax.Array, k: jax.Array)
 
 
 def _total(block: _Block, n_classes: jax.Array, proportions: jax.Array, rows: jax.Array) -> jax.Array:
-    start = jnp.full(BLOCK, 1e-280)  # keeps a hopeless grid point, and the padding, finite
+    start = jnp.full(BLOCK, _LEAST_LIKELIHOOD)
     return lax.fori_loop(0, n_classes, lambda k, total: total + _joint(block, proportions, rows, k), start)
 
 
@@ -55,7 +59,10 @@ def _totals(block: _Block, chunk: _Chunk) -> jax.Array:
 
 
 def _log(values: jax.Array) -> jax.Array:
-    """Of positive, normal doubles, to 1e-13. XLA's CPU logarithm is not vectorised, and was most of the grid's time."""
+    """The logarithm of positive, normal doubles, to 1e-13.
+
+    XLA's CPU logarithm is not vectorised, and would be most of the grid's time.
+    """
     bits = lax.bitcast_convert_type(values, jnp.int64)
     exponents = bits - np.sqrt(0.5).view(np.int64) >> 52
     near_one = lax.bitcast_convert_type(bits - (exponents << 52), jnp.float64)
@@ -90,19 +97,25 @@ def _chunk(proportions: Floats, rows: Integers) -> _Chunk:
 
 
 def prepare() -> None:
+    """Start loading or compiling the programs, so that they are ready when they are needed."""
     block = _Block(np.zeros((_ROWS, BLOCK)), np.zeros(BLOCK), np.zeros(_ROWS))
     chunk = _chunk(np.zeros((1, 1)), np.zeros((1, 1), int))
     in_background(lambda: (_LOG_LIKELIHOODS.prepare(block, chunk), _MOMENTS.prepare(block, chunk, np.zeros(CHUNK))))
 
 
 class GridSums:
-    """Its methods take at most CHUNK points: each class's proportion and row of the table, as [points, classes]."""
+    """Sums over one gene's patterns, at points of the grid.
+
+    The methods take at most CHUNK points: each class's proportion and row of the table, as [points, classes].
+    """
 
     def __init__(self, log_likelihoods: Floats, omegas: Floats, counts: Floats) -> None:
         """`log_likelihoods` is [omega sets, patterns]; `omegas` are the sets' ratios whose moments are wanted."""
         peaks = log_likelihoods.max(0)
-        self._offset, self._n_patterns = peaks @ counts, len(counts)
-        scaled, capacity = np.exp(log_likelihoods - peaks), bucket(len(omegas), _ROWS, 4)
+        self._offset = peaks @ counts
+        self._n_patterns = len(counts)
+        scaled = np.exp(log_likelihoods - peaks)
+        capacity = bucket(len(omegas), _ROWS, 4)
         blocks = [
             _Block(
                 padded(scaled[:, start : start + BLOCK], capacity, BLOCK),
@@ -114,7 +127,7 @@ class GridSums:
         self._blocks = to_device(blocks)
 
     def log_likelihoods(self, proportions: Floats, rows: Integers) -> Floats:
-        """Of the whole alignment at each point."""
+        """The whole alignment's log-likelihood at each point."""
         chunk = to_device(_chunk(proportions, rows))
         total = np.sum([np.asarray(_LOG_LIKELIHOODS(block, chunk)) for block in self._blocks], 0)
         return total[: len(rows)] + self._offset
