@@ -104,5 +104,4 @@ def score_estimates(replicates: Sequence[Replicate], true_model: CodonModel) -> 
 
 def _as_fitted(model: CodonModel, truth: dict[str, float]) -> dict[str, float]:
     """A fit sorts the classes that can trade places."""
-    *shares, last = model.space.proportions or [""]
-    return model.sorted_classes({**truth, last: 1 - sum(truth[name] for name in shares)})
+    return model.sorted_classes(model.space.with_last_proportions(truth))

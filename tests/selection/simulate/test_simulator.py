@@ -110,7 +110,7 @@ def test_a_stored_fit_gives_back_its_own_process(codon_freq, selected_gene, tmp_
     assert (design.tree.newick(), design.n_codons) == (fit.tree, 120)
     assert design.values == {"kappa": estimates(fit)["kappa"], "p0": estimates(fit)["p0"], "omega0": 0.5}
     gene, simulated = Gene(inputs.alignment, inputs.tree, codon_freq), given_frequencies(design, 2.0)
-    rates = np.array([estimates(fit)[name] for name in gene.rate_parameters])
+    rates = gene.rates_of(estimates(fit))
     frequencies, factors = gene.substitution.frequencies_and_factors(rates, np)
     np.testing.assert_allclose(simulated.factors * simulated.frequencies, factors * frequencies, rtol=1e-9)
 
