@@ -17,7 +17,6 @@ import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from functools import wraps
 from pathlib import Path
 from unittest.mock import patch
@@ -67,20 +66,12 @@ def returning(change):
     return lambda function: lambda *arguments, **keywords: change(function(*arguments, **keywords))
 
 
-def without_inexact_starts(model_name, simpler_name):
-    """The patches that keep a model from starting near a simpler one that is not exactly nested in it."""
+def _only_the_first_without_labels(surrogates_of):
+    def fewer(self, likelihood):
+        tables = surrogates_of(self, likelihood)
+        return tables if likelihood.labels.any() else tables[:1]
 
-    def is_dropped(model, nested):
-        return (model.name, nested.name) == (model_name, simpler_name) and not nested.exact
-
-    def replacement(known_points):
-        def fewer(self, model, fitted):
-            kept = tuple(nested for nested in model.nested if not is_dropped(model, nested))
-            return known_points(self, model if kept == model.nested else replace(model, nested=kept), fitted)
-
-        return fewer
-
-    return [(Explorer, "_known_points", replacement)]
+    return fewer
 
 
 # Each rule's patches: (owner, attribute, a function from the attribute to what replaces it).
@@ -103,11 +94,7 @@ RULES = {
     "second-search": [(Search, "rivals", lambda _: lambda *arguments, **keywords: [])],
     "misfit": [(explorer, "MISFIT", lambda _: np.inf)],
     "largest-mean": [(explorer, "_LARGEST_MEAN", lambda _: np.inf)],
-    "M8a-from-M1a": without_inexact_starts("M8a", "M1a"),
-    "M8-from-M2a": without_inexact_starts("M8", "M2a"),
-    "C-from-M1a": without_inexact_starts("C", "M1a"),
-    "C-from-M2a-rel": without_inexact_starts("C", "M2a-rel"),
-    "D-from-M3": without_inexact_starts("D", "M3"),
+    "uncapped-mean": [(Explorer, "_surrogates_of", _only_the_first_without_labels)],
 }
 # The rules that act within a search, whose result therefore cannot be recalled when they are off.
 WITHIN_SEARCH = {"new-class", "rare-first-class", "drawn-starts"}

@@ -180,7 +180,9 @@ def _described(rows: list[int], gene: Gene, pair: _Pair, box: _Box, best: Ascent
         errors = errors_of(figures, best.point, box.upper, -hessian[axes][:, axes], axes)
     *free, dn, ds = figures(best.point)
     sites = gene.synonymous_sites(_rates(vector[1]))
-    return PairFit(later, earlier, float(best.value), np.array(free), vector[0], vector[2], sites, dn, ds, errors)
+    return PairFit(
+        later, earlier, float(best.value), np.array(free), vector[0], vector[2], sites, dn, ds, errors, best.converged
+    )
 
 
 def _counted_start(gene: Gene, codons: Integers) -> dict[str, float]:

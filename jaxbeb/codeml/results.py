@@ -41,6 +41,7 @@ class PairFit:
     dN: float
     dS: float
     errors: Floats | None  # of `vector`, then dN and dS
+    converged: bool = True
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,8 +16,8 @@ from jaxbeb.codeml.inputs import DataSet, read_data_sets
 from jaxbeb.codeml.results import DataSetResults, TreeFits
 from jaxbeb.core.notices import Notice
 from jaxbeb.core.progress import Progress, silent
+from jaxbeb.core.words import listed
 from jaxbeb.errors import InputError
-from jaxbeb.io.names import listed
 from jaxbeb.io.text import read_source
 from jaxbeb.output.storage import require_writable
 from jaxbeb.runtime.engine import engine
@@ -109,6 +109,9 @@ def _analyse(
                     "warning",
                 )
             )
+        if stopped := [f"{pair.later + 1} v {pair.earlier + 1}" for pair in pairs if not pair.converged]:
+            text = f"The fits of these pairs did not converge, so do not rely on them: {listed(stopped, 50)}."
+            notices.append(Notice("unconverged-fit", text, "warning"))
     elif given:
         gave = "the parameters; nothing was fitted" if given.are_final else "a start"
         notices.append(Notice("given-values", f"{given.path} gave {gave}."))

@@ -7,13 +7,13 @@ import numpy as np
 from jaxbeb.core.arrays import Integers
 from jaxbeb.core.limits import MAX_DATED_TIPS
 from jaxbeb.core.notices import Notice
+from jaxbeb.core.words import listed
 from jaxbeb.dating.alignment import ANY_BASE, DatedAlignment, compressed
 from jaxbeb.dating.dates.reading import DateOptions, ReadDates, dates_from_names, dates_from_table
 from jaxbeb.dating.prior_checks import require_representable, unused_priors
 from jaxbeb.dating.settings import EvidenceRequest, EvidenceSettings
 from jaxbeb.io.alignment import read_nucleotides
 from jaxbeb.io.name_map import NameMap
-from jaxbeb.io.names import listed
 from jaxbeb.io.text import Source, read_source
 from jaxbeb.output.results import InputFile
 

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from jaxbeb.core.notices import Notice
+from jaxbeb.core.words import listed
 from jaxbeb.dating.model.demography import GREATEST_INTENSITY, Demography, curve
 from jaxbeb.dating.model.parameters import DEMOGRAPHIC
 from jaxbeb.dating.results import ModelEvidence
 from jaxbeb.dating.settings import EvidenceRequest, EvidenceSettings
 from jaxbeb.errors import InputError
-from jaxbeb.io.names import listed
 
 _DRAWS = 20_000
 # The share of the prior that may be lost: if a ladder is to sample the prior, and otherwise.

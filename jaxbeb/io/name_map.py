@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from jaxbeb.core.notices import Notice
-from jaxbeb.io.names import listed
+from jaxbeb.core.words import listed
 from jaxbeb.io.table import read_rows
 from jaxbeb.io.text import Source
 

@@ -8,15 +8,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from jaxbeb.core.tree import Tree
+from jaxbeb.core.words import listed
 from jaxbeb.io.text import Source
 
 _MAP_HINT = "or pair sequences with tips in a table for --name-map"
-
-
-def listed(names: Sequence[str], most: int = 5) -> str:
-    """The first few names, quoted, for a message."""
-    shown = ", ".join(repr(name[:120]) for name in names[:most])
-    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
 
 
 def _underscored(name: str) -> str:

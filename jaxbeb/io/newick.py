@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxbeb.core.tree import Tree
+from jaxbeb.core.words import listed
 from jaxbeb.errors import InputError
 from jaxbeb.io.label_names import number_words
-from jaxbeb.io.names import listed
 from jaxbeb.io.text import Source
 
 MAX_NODES = 500_000

@@ -6,9 +6,10 @@ from contextlib import suppress
 from itertools import islice
 
 from jaxbeb.core.tree import Tree
+from jaxbeb.core.words import listed
 from jaxbeb.errors import InputError
 from jaxbeb.io import nexus
-from jaxbeb.io.names import NameIndex, listed
+from jaxbeb.io.names import NameIndex
 from jaxbeb.io.text import Source
 from jaxbeb.io.tree import find_trees
 

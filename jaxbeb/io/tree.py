@@ -8,9 +8,10 @@ from dataclasses import dataclass, field, replace
 
 from jaxbeb.core.notices import Notice
 from jaxbeb.core.tree import Tree
+from jaxbeb.core.words import listed
 from jaxbeb.errors import InputError
 from jaxbeb.io import nexus
-from jaxbeb.io.names import NameIndex, listed, match_tips
+from jaxbeb.io.names import NameIndex, match_tips
 from jaxbeb.io.newick import Newick, read_newick
 from jaxbeb.io.text import Source
 

@@ -9,7 +9,8 @@ from itertools import chain
 import numpy as np
 
 from jaxbeb.core.tree import Tree
-from jaxbeb.io.names import NameIndex, listed
+from jaxbeb.core.words import listed
+from jaxbeb.io.names import NameIndex
 from jaxbeb.io.text import Source
 
 

@@ -14,10 +14,11 @@ from jaxbeb.core.genetic_code import find_genetic_code
 from jaxbeb.core.neighbour_joining import neighbour_joining
 from jaxbeb.core.notices import Notice
 from jaxbeb.core.tree import Tree
+from jaxbeb.core.words import listed
 from jaxbeb.errors import InputError
 from jaxbeb.io.alignment import read_alignment
 from jaxbeb.io.name_map import NameMap
-from jaxbeb.io.names import NameIndex, listed
+from jaxbeb.io.names import NameIndex
 from jaxbeb.io.span_trees import refuse_span_trees
 from jaxbeb.io.text import Source, read_source
 from jaxbeb.io.tree import ReadTree, read_tree

@@ -157,6 +157,15 @@ class Sites:
     codons: IfAny[tuple[str, ...]] = None  # with their counts, as in "AAA:5 AAG:1"
     foreground_codons: IfAny[tuple[str, ...]] = None  # the same for the tips below labelled branches
 
+    def names(self, by_reference: bool) -> list[str]:
+        """How a verdict numbers each site: by its position in the reference sequence, or else by its column."""
+        if not by_reference:
+            return [str(column) for column in self.column.tolist()]
+        return [
+            str(position) if position else f"column {column} (a gap in the reference)"
+            for column, position in zip(self.column.tolist(), self.position.tolist(), strict=True)
+        ]
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FitResults(Results):

@@ -19,7 +19,6 @@ from jaxbeb.selection.likelihood.memory import estimated_bytes, gpu_suits
 from jaxbeb.selection.report.page import REPORT
 from jaxbeb.selection.results import Bootstrap, Branches, FitResults
 from jaxbeb.selection.settings import FitOptions, FitRequest, identity_of
-from jaxbeb.selection.sites.site_names import site_names
 
 if TYPE_CHECKING:
     from jaxbeb.selection.fit.analysis import Findings
@@ -105,7 +104,7 @@ def analyse_gene(
     from jaxbeb.selection.fit.optimum import no_warm_start
     from jaxbeb.selection.likelihood.gene import Gene
 
-    names = site_names(inputs.sites, by_reference=request.reference is not None)
+    names = inputs.sites.names(by_reference=request.reference is not None)
     gene = Gene(inputs.alignment, inputs.tree, request.codon_freq, request.estimate_freq, names)
     checked_analyse = analyse_at_fixed_lengths if request.branch_lengths == "fixed" else analyse
     found = checked_analyse(gene, inputs.selection, request, progress, warm_start or no_warm_start)

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from jaxbeb.core.notices import Notice
+from jaxbeb.core.words import listed
 from jaxbeb.dating.dates.column import Scale, date_column, scale_of, words
-from jaxbeb.io.names import listed
 from jaxbeb.io.table import Rows, cell, read_rows
 from jaxbeb.io.text import Source
 

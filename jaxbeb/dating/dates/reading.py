@@ -8,12 +8,12 @@ import numpy as np
 
 from jaxbeb.core.arrays import Floats
 from jaxbeb.core.notices import Notice
+from jaxbeb.core.words import listed
 from jaxbeb.dating.dates.calendar import Order, is_missing, order_shown, read_date
 from jaxbeb.dating.dates.column import Scale
 from jaxbeb.dating.dates.date_table import Written, written_in_table
 from jaxbeb.dating.dates.in_names import PATTERN_HINT, written_in_names
 from jaxbeb.dating.dates.slips import HOW_TO_WRITE, check_years, date_refusal
-from jaxbeb.io.names import listed
 from jaxbeb.io.text import Source
 
 _OR_DROP = "To leave out sequences with no date, give --drop-undated."

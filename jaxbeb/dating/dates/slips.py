@@ -8,9 +8,9 @@ import numpy as np
 
 from jaxbeb.core.arrays import Floats
 from jaxbeb.core.notices import Notice
+from jaxbeb.core.words import listed
 from jaxbeb.dating.dates.calendar import Date, read_date
 from jaxbeb.dating.dates.date_table import Written
-from jaxbeb.io.names import listed
 from jaxbeb.io.text import Source
 
 HOW_TO_WRITE = "Write each as a decimal year (2004.2), or as 2004-03-12, 2004-03 or 2004-XX-XX."

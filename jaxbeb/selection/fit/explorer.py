@@ -41,7 +41,10 @@ class Explorer:
         self._unlabelled = one_ratio.objective.likelihood
         mixture = one_ratio.mixture
         self._first_centre = Centre(mixture.rates, mixture.lengths, np.minimum(mixture.mean_omegas, _LARGEST_MEAN))
-        self._surrogates = {self._unlabelled: [SurrogateTable(self._unlabelled, self._first_centre)]}
+        centres = [self._first_centre]
+        if mixture.mean_omegas.max() > _LARGEST_MEAN:  # either table can show an optimum that the other hides
+            centres.append(Centre(mixture.rates, mixture.lengths, mixture.mean_omegas))
+        self._surrogates = {self._unlabelled: [SurrogateTable(self._unlabelled, centre) for centre in centres]}
         self._searched: dict[CodonModel, Values] = {}  # the optimum on the table, of nested models that are not fitted
         self._other_optima: dict[CodonModel, list[Values]] = {}  # of each fitted model, that an interval could reach
 
@@ -115,7 +118,7 @@ class Explorer:
         return next((fit for fit in fits if fit.lnL > floor + _CLEARLY_ABOVE), None)
 
     def _surrogates_of(self, likelihood: MixtureLikelihood) -> list[SurrogateTable]:
-        """The tables for these labels: one, or one for each place that the root may take."""
+        """The tables for these labels: usually one, and one for each place that a root between labels may take."""
         if likelihood not in self._surrogates:
             shared = self._surrogates[self._unlabelled][0]
             rates, lengths, mean = shared.centre

@@ -154,7 +154,7 @@ class Fitter:
         objective = optimum.objective
         # In reverse, so that of several equal fits the simplest has the last word.
         for nested in reversed(objective.model.nested):
-            if nested.exact and nested.name in fitted and optimum.lnL < fitted[nested.name].lnL + SAME_FIT:
+            if nested.name in fitted and optimum.lnL < fitted[nested.name].lnL + SAME_FIT:
                 start = embedded(objective.model, fitted[nested.name].estimate, nested)
                 if not np.array_equal(objective.coordinates(start), optimum.point):
                     optimum = refine(objective, start).or_better(optimum)

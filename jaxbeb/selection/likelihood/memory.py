@@ -4,14 +4,13 @@ from collections.abc import Sequence
 
 from jaxbeb.core.alignment import Alignment
 from jaxbeb.core.tree import Tree
-from jaxbeb.runtime.memory import GIB, memory_limit, require_memory
+from jaxbeb.runtime.memory import GIB, PROGRAM_BYTES, memory_limit, require_memory
 from jaxbeb.runtime.threads import DRIVERS, available_cores
 from jaxbeb.selection.likelihood.plan import STATES, TILE, store_capacity
 from jaxbeb.selection.models.model import CodonModel
 from jaxbeb.selection.settings import FitRequest
 
 BLOCK_BYTES = 8 * TILE * (STATES + 1)
-PROGRAM_BYTES = 0.4 * GIB  # Python and JAX
 _BYTES_PER_CELL = 24  # the alignment, its patterns, parsimony, and a plan in which no site repeats
 _BUFFERS_PER_CORE = 1.3 * GIB
 _LIMIT_OVER_BUFFERS = 3  # the buffers take at most a third of the memory limit

@@ -115,11 +115,6 @@ M7 = CodonModel(
 )
 
 _M7_WITH_NO_EXTRA_CLASS = Nested("M7", at={"p0": 1.0, "omega_s": 1.0})
-_M1A_AS_NARROW_BETA = Nested(
-    "M1a",
-    at={"p": lambda m1a: BETA_SHAPE.upper * m1a["omega0"], "q": lambda m1a: BETA_SHAPE.upper * (1 - m1a["omega0"])},
-    exact=False,
-)
 
 M8 = CodonModel(
     name="M8",
@@ -131,7 +126,6 @@ M8 = CodonModel(
     nested=(
         replace(_M7_WITH_NO_EXTRA_CLASS, test=SITES_SELECTED),
         Nested("M8a", test=replace(SITES_SELECTED, mixture=True)),
-        Nested("M2a", at={"p0": lambda m2a: 1 - m2a["p2"], "p": 0.3, "q": 0.5, "omega_s": "omega2"}, exact=False),
     ),
 )
 M8A = replace(
@@ -140,7 +134,7 @@ M8A = replace(
     description="beta and omega = 1",
     selected=(),
     prior={},
-    nested=(_M1A_AS_NARROW_BETA, _M7_WITH_NO_EXTRA_CLASS),
+    nested=(_M7_WITH_NO_EXTRA_CLASS,),
 )
 
 
@@ -203,9 +197,6 @@ def _clade_models(types: tuple[int, ...]) -> tuple[CodonModel, CodonModel]:
         nested=(
             Nested("M1a", at=dict.fromkeys(own, 1.0), test=THIRD_CLASS),
             Nested("M2a-rel", at=all_alike, test=CLADES_DIVERGE),
-            # Any class of the null may be the one that diverges.
-            Nested("M1a", at={"p1": 0.0, **dict.fromkeys(own, 1.0)}, exact=False),
-            Nested("M2a-rel", at={"p0": "p2", "omega0": "omega2", **dict.fromkeys(own, "omega0")}, exact=False),
         ),
     )
     d = replace(
@@ -219,10 +210,6 @@ def _clade_models(types: tuple[int, ...]) -> tuple[CodonModel, CodonModel]:
         nested=(
             Nested("M3", at=all_alike, test=CLADES_DIVERGE),
             Nested("C", at={"omega1": 1.0}),
-            *(
-                Nested("M3", at={p: "p2", omega: "omega2", **dict.fromkeys(own, omega)}, exact=False)
-                for p, omega in _FIRST_TWO_CLASSES
-            ),
         ),
     )
     return c, d

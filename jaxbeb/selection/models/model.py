@@ -66,7 +66,7 @@ class Test:
 
 @dataclass(frozen=True)
 class Nested:
-    """A simpler model that is a special case of this one or, if not `exact`, close to one and a good start.
+    """A simpler model that is a special case of this one.
 
     Parameters of the same name keep their values. `at` sets others: to a number, to one of the simpler model's
     parameters by name, or to a function of them all.
@@ -75,7 +75,6 @@ class Nested:
     name: str
     at: Mapping[str, float | str | Callable[[Values], float]] = field(default_factory=dict)
     test: Test | None = None
-    exact: bool = True
 
     def embed(self, values: Values) -> dict[str, float]:
         """The simpler model's values as values of the wider one."""

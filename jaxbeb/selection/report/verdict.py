@@ -11,7 +11,6 @@ from jaxbeb.selection.models.catalog import NOT_OF_SELECTION
 from jaxbeb.selection.report import wording
 from jaxbeb.selection.report.wording import CONFIDENT, SiteList
 from jaxbeb.selection.results import MOSTLY_MISSING, SIGNIFICANCE, FitResults, RatioTest
-from jaxbeb.selection.sites.site_names import site_names
 
 _MOST_NAMED = 30
 _HEADLINES = {
@@ -118,7 +117,7 @@ def _sites(results: FitResults, one: SiteList, gapped: Flags) -> tuple[str, list
     if not len(called):
         return f"Under {one.model}, no single site is {state} with probability above {CONFIDENT}.", []
     by_reference = results.settings.get("reference") is not None
-    names = site_names(sites, by_reference)
+    names = sites.names(by_reference)
     named = [names[site] + sites.residue[site].strip("-") for site in called[:_MOST_NAMED]]
     count = "1 site is" if len(called) == 1 else f"{len(called)} sites are"
     sentence = f"Under {one.model}, {count} {state} with probability above {CONFIDENT}: {', '.join(named)}"

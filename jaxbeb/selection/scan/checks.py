@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
+from jaxbeb.core.words import listed
 from jaxbeb.errors import InputError
 from jaxbeb.io.alignment import read_sequences
 from jaxbeb.io.name_map import NameMap
-from jaxbeb.io.names import NameIndex, listed
+from jaxbeb.io.names import NameIndex
 from jaxbeb.io.text import read_source
 from jaxbeb.io.tree import read_tree, read_tree_alone
 from jaxbeb.selection.foreground import mark_foreground, split_mark

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from jaxbeb.core.notices import Notice
 from jaxbeb.core.settings import did_you_mean
+from jaxbeb.core.words import listed
 from jaxbeb.errors import InputError
-from jaxbeb.io.names import listed
 from jaxbeb.io.table import has_no_value, read_rows
 from jaxbeb.io.text import Source, read_source
 

@@ -25,7 +25,6 @@ from jaxbeb.runner.mapping import WORKER_ENDED, Runner, SmallItems, check_placem
 from jaxbeb.runtime.memory import GIB
 from jaxbeb.selection.likelihood.memory import gpu_suits
 from jaxbeb.selection.scan.checks import check_names, check_shared_files
-from jaxbeb.selection.scan.false_discovery import with_q_values
 from jaxbeb.selection.scan.gene_list import ListedGene, list_genes
 from jaxbeb.selection.scan.gene_store import GeneStore
 from jaxbeb.selection.scan.genes import BATCH, Finished, GeneJob, failure, fit_genes
@@ -33,7 +32,7 @@ from jaxbeb.selection.scan.report import REPORT
 from jaxbeb.selection.scan.results import GeneOutcome, ScanResults
 from jaxbeb.selection.scan.settings import ScanOptions, ScanRequest
 from jaxbeb.selection.scan.stored import kept_outcome
-from jaxbeb.selection.scan.verdicts import gene_verdicts
+from jaxbeb.selection.scan.verdicts import gene_verdicts, with_q_values
 from jaxbeb.selection.settings import FitRequest, GeneSettings, identity_of
 
 _WORKER_BYTES = GIB  # unless --workers asks for more workers than that allows

@@ -36,6 +36,7 @@ HARD_GENES = {
     "second-search": Case(65, "M3", -356.553),
     "misfit": Case(1142, "M3,D", -1320.699),
     "largest-mean": Case(125, "M3,D", -329.116),
+    "uncapped-mean": Case(143, "M1a", -299.378),
 }
 
 

@@ -7,10 +7,9 @@ import pytest
 
 import jaxbeb
 from jaxbeb.output.text import without_folders
-from jaxbeb.selection.scan.false_discovery import with_q_values
 from jaxbeb.selection.scan.outcome import gene_outcome
 from jaxbeb.selection.scan.results import GeneOutcome, GeneTest, ScanResults
-from jaxbeb.selection.scan.verdicts import gene_verdicts
+from jaxbeb.selection.scan.verdicts import gene_verdicts, with_q_values
 
 SITE_TESTS = ("M1a", "M2a"), ("M7", "M8"), ("M8a", "M8")
 

@@ -24,10 +24,10 @@ from jaxbeb import InputError
 from jaxbeb.models import CodonModel, Omega
 from jaxbeb.selection.inputs import read_inputs
 from jaxbeb.selection.scan import gene_store
-from jaxbeb.selection.scan.false_discovery import with_q_values
 from jaxbeb.selection.scan.gene_list import list_genes
 from jaxbeb.selection.scan.results import GeneOutcome, GeneTest
 from jaxbeb.selection.scan.settings import ScanOptions, ScanRequest
+from jaxbeb.selection.scan.verdicts import with_q_values
 from jaxbeb.selection.settings import FitRequest
 from tests.helpers import ROOT, command, fasta, mangled, survivors, table
 
