@@ -27,5 +27,17 @@ def with_input_paths(settings: Any, locate: Callable[[str], Path | str], is_inpu
     return settings
 
 
+def input_paths(settings: Any) -> set[Path]:
+    """The input files and folders that the settings name."""
+    found = set()
+
+    def note(name: str) -> str:
+        found.add(Path(name))
+        return name
+
+    with_input_paths(settings, note)
+    return found
+
+
 def absolute(path: str) -> Path:
     return Path(path).absolute()

@@ -1,5 +1,7 @@
 """The JSON Schema of config files."""
 
+import json
+import re
 from typing import Any
 
 from pydantic.json_schema import models_json_schema
@@ -20,6 +22,8 @@ _OF_EVERY_CONFIG = {
 def json_schema() -> dict[str, Any]:
     requests = {name: find_analysis(name).request for name in ANALYSES}
     definitions = models_json_schema([(request, "validation") for request in requests.values()])[1]["$defs"]
+    # A model of the user's own is a Python object, which no config can hold.
+    definitions = _referred_to(definitions, [request.__name__ for request in requests.values()])
     for definition in definitions.values():
         for setting in definition["properties"].values():
             setting.pop("title", None)
@@ -43,3 +47,12 @@ def json_schema() -> dict[str, Any]:
         ],
         "$defs": definitions,
     }
+
+
+def _referred_to(definitions: dict[str, Any], roots: list[str]) -> dict[str, Any]:
+    """The definitions of the roots, and those that they lead to."""
+    reached = list(roots)
+    for name in reached:
+        referred = re.findall(r'"#/\$defs/(\w+)"', json.dumps(definitions[name]))
+        reached += set(referred) - set(reached)
+    return {name: definition for name, definition in definitions.items() if name in reached}

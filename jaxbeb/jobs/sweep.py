@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from jaxbeb._version import __version__
+from jaxbeb.core.input_paths import INPUT_KEYS, input_paths
 from jaxbeb.core.notices import Notice
 from jaxbeb.core.progress import Progress
 from jaxbeb.core.settings import Request
@@ -32,7 +34,8 @@ def run_sweep(experiment: Experiment, progress: Progress) -> SweepResults:
     output = experiment.output
     check_placement(output)
     may_replace = output.overwrite or _grows(experiment)
-    with OutputFolder(output.model_copy(update={"overwrite": may_replace}), "sweep") as folder:
+    inputs = _inputs_of(experiment)
+    with OutputFolder(output.model_copy(update={"overwrite": may_replace}), "sweep", inputs) as folder:
         cases = list(_checked_cases(experiment))
         found = {index: _completed(case) for index, case in enumerate(cases) if case.kept}
         waiting = {index: case for index, case in enumerate(cases) if not case.kept}
@@ -53,6 +56,12 @@ def run_sweep(experiment: Experiment, progress: Progress) -> SweepResults:
         results = _side_by_side(experiment, experiment.sweep, [found[index] for index in range(len(cases))])
         folder.save(results)
     return results
+
+
+def _inputs_of(experiment: Experiment) -> list[Path]:
+    """Every file that a case may read."""
+    named = input_paths([run.request.recorded() for run in experiment.runs])
+    return [*named, *(file for path in named if path.is_dir() for file in path.iterdir())]
 
 
 def _grows(experiment: Experiment) -> bool:
@@ -96,6 +105,7 @@ def _is_same_case(stored: Any, request: Request, job: WholeJob) -> bool:
     settings = request.recorded()
     defaults = {key: value for key, value in defaults_of(request).items() if key in settings}
     changed = set(differences(with_defaults(stored.settings, defaults), settings))
+    changed -= set(INPUT_KEYS) - {"from_fit"}  # the job compares these by content
     changed.discard("models")  # results list the models that the default stood for, which the job compares
     return not changed and stored.versions["jaxbeb"] == __version__ and job.made(stored)
 

@@ -32,10 +32,21 @@ class Store:
     """
 
     def __init__(
-        self, folder: Path, kind: str, pattern: str, settings: Mapping[str, Any], defaults: Mapping[str, Any]
+        self,
+        folder: Path,
+        kind: str,
+        pattern: str,
+        settings: Mapping[str, Any],
+        defaults: Mapping[str, Any],
+        outlasts_results: bool = True,
     ) -> None:
-        """`pattern` matches the parts' files. `defaults` stand for settings that an earlier release lacked."""
+        """`pattern` matches the parts' files. `defaults` stand for settings that an earlier release lacked.
+
+        A store that does not outlast its results is removed when they are saved, so any results beside it are
+        another run's.
+        """
         self.folder = folder
+        self.outlasts_results = outlasts_results
         self.on_first_save: Callable[[], None] = lambda: None
         self._kind = kind
         self._pattern = pattern
@@ -50,8 +61,9 @@ class Store:
         changed = self._changed()
         if changed != [] and self._has_parts():
             require_known_schema(self._identity)
-            held = f"that differs in {', '.join(changed)}" if changed else "whose settings are not known"
-            raise self.refusal(f"a {self._kind} {held}")
+            if changed:
+                raise self.refusal(f"a {self._kind} that differs in {', '.join(changed)}")
+            raise self.refusal(f"a {self._kind} whose settings are not known: {self._identity} is missing or damaged")
         return changed == []
 
     def is_current(self) -> bool:
@@ -153,4 +165,4 @@ def with_defaults(stored: Any, defaults: Any) -> Any:
 
 def differences(stored: Mapping[str, Any], settings: Mapping[str, Any]) -> list[str]:
     """The names of the settings that are not the same in both."""
-    return [key for key in {**stored, **settings} if stored.get(key) != settings.get(key)]
+    return [key for key in {**settings, **stored} if stored.get(key) != settings.get(key)]

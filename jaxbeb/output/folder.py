@@ -47,7 +47,7 @@ class OutputFolder:
         """`data` names the files that the run will write beside its tables and report."""
         self._request = request
         self.analysis = analysis
-        self._inputs = [path for path in inputs if path.exists()]
+        self._inputs = {_file_id(path) for path in inputs if path.exists()}
         self._store = store
         self._planned = list(data)
         if not request.json_only:
@@ -73,7 +73,10 @@ class OutputFolder:
         """Refuse, before any work, a folder that cannot be written, or where the run would replace what it may not."""
         if not (out := self._request.out):
             return
-        for folder in {out, out / FIGURES, *((out / name).parent for name in self._planned)}:
+        folders = {out, out / FIGURES, *((out / name).parent for name in self._planned)}
+        if self._store:
+            folders.add(self._store.folder)
+        for folder in folders:
             require_writable(folder, f"{_ELSEWHERE}.")
         for name in (RESULTS_FILE, *self._planned):
             if self._is_input(out / name):
@@ -84,7 +87,8 @@ class OutputFolder:
         if held == UNKNOWN_ANALYSIS:
             in_the_way.append(RESULTS_FILE)
         if not self._request.overwrite:
-            resumes = self._store and self._store.can_resume() and held in (None, self.analysis)
+            store = self._store
+            resumes = store and store.can_resume() and store.outlasts_results and held == self.analysis
             if held not in (None, UNKNOWN_ANALYSIS) and not resumes:
                 raise InputError(
                     f"{out} already holds {RESULTS_FILE}.", f"{_ELSEWHERE}, or replace it with --overwrite."
@@ -115,13 +119,18 @@ class OutputFolder:
             _draw(results, own)  # only now, so that no fault in drawing can lose the results
 
     def _is_input(self, path: Path) -> bool:
-        return path.exists() and any(path.samefile(own) for own in self._inputs)
+        return path.exists() and _file_id(path) in self._inputs
 
     def _write_first_config(self) -> None:
         """Let a stopped run be resumed from its folder alone. Earlier results keep their own config."""
         out = self._request.out
         if out and not self._request.json_only and not (out / RESULTS_FILE).exists():
             write_whole(out, [(_config_name(out), resolved_config(self.analysis, self._request.recorded()))])
+
+
+def _file_id(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino
 
 
 def _config_name(folder: Path) -> str:

@@ -39,7 +39,10 @@ def locked(folder: Path) -> Iterator[None]:
 def _open_locked(path: Path) -> IO[bytes]:
     while True:
         path.parent.mkdir(parents=True, exist_ok=True)
-        file = path.open("ab")  # NFS locks only a file that is open for writing
+        try:
+            file: IO[bytes] = path.open("ab")  # NFS locks only a file that is open for writing
+        except PermissionError:  # another user's run made it
+            file = path.open("rb")
         try:
             _lock(file)
         except OSError as error:

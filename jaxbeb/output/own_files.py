@@ -53,6 +53,7 @@ class OwnFiles:
     def replace(self, old: Iterable[str], new: Files, unrecorded: Files = (), keep_record: bool = True) -> None:
         """Write the `new` and `unrecorded` files, all or none, and then delete those of the `old` that remain."""
         written: dict[str, str] = {}
+        keep_record = keep_record or (self._folder / RECORD_FILE).exists()
 
         def staged() -> Iterator[tuple[str, str | bytes]]:
             for name, content in new:
@@ -75,9 +76,7 @@ class OwnFiles:
             (self._folder / name).unlink(missing_ok=True)
             self.disown(name)
         self._digests |= written
-        if not keep_record:
-            (self._folder / RECORD_FILE).unlink(missing_ok=True)
-        elif had_files:
+        if keep_record and had_files:
             write_whole(self._folder, [(RECORD_FILE, _record_text(self._digests))])
 
 

@@ -62,7 +62,9 @@ def _bootstrap_store(request: FitRequest, inputs: Inputs) -> Store | None:
     identity = identity_of(request) | {role: file.sha256 for role, file in inputs.files.items()}
     del identity["bootstrap"]  # a replicate does not depend on how many there are
     folder = request.out / "bootstrap-replicates"
-    return Store(folder, "bootstrap", f"test*-{REPLICATE_FILES}", identity, defaults_of(request))
+    return Store(
+        folder, "bootstrap", f"test*-{REPLICATE_FILES}", identity, defaults_of(request), outlasts_results=False
+    )
 
 
 def run_fit(request: FitRequest, progress: Progress = silent) -> FitResults:
@@ -86,7 +88,8 @@ def _whole_job(checked: _Checked) -> WholeJob:
     def made(results: FitResults) -> bool:
         has_own_models = not all(isinstance(model, str) for model in request.models or ())  # known only by name
         same_models = results.settings["models"] == [model.name for model in inputs.selection.models]
-        return results.inputs == inputs.files and same_models and not has_own_models
+        stored, read = ({role: file.sha256 for role, file in files.items()} for files in (results.inputs, inputs.files))
+        return stored == read and same_models and not has_own_models
 
     return WholeJob(lambda: (analyse_gene(inputs, request), []), made, gpu_suits(inputs.alignment.cells.size))
 

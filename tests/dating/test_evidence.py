@@ -247,7 +247,7 @@ def test_chains_do_not_resume_on_other_dates_from_the_same_table(files, out, tmp
     rows[-1][2:] = 1995, "NA", 1348
     (tmp_path / "wide.tsv").write_text("".join("\t".join(map(str, row)) + "\n" for row in rows))
     done = command("evidence", files[0], "--dates", tmp_path / "wide.tsv", *arguments, *options(**MODELS), "--out", out)
-    assert (done.exit_code, message in done.stderr) == (2, True)
+    assert done.exit_code == 2 and message in done.stderr
 
 
 def test_priors_in_the_wrong_scale_are_pointed_out(files):

@@ -28,7 +28,7 @@ def test_every_point_of_the_box_is_a_mixture_and_its_values_map_back(name, share
 
 
 @pytest.mark.parametrize(
-    ("name", "nested"), [(name, nested) for name, model in CATALOG.items() for nested in model.nested if nested.exact]
+    ("name", "nested"), [(name, nested) for name, model in CATALOG.items() for nested in model.nested]
 )
 def test_a_nested_model_embeds_as_the_same_distribution_of_omega(name, nested):
     def moments(model, values):

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -69,8 +70,8 @@ class Explorer:
         roughness = min(model.n_labels, 2)
         margin = RIVAL_MARGIN * roughness
         known = [*self._known_points(model, fitted), *also]
-        found = [candidate for table in surrogates for candidate in self._search(table, model).candidates(known)]
-        first, *others = sorted(found, key=lambda candidate: -candidate.lnL)
+        by_table = [self._search(table, model).candidates(known) for table in surrogates]
+        first, *others = sorted(chain(*by_table), key=lambda candidate: -candidate.lnL)
         best = self._refined(objective, first, guide)
         height = min(first.lnL, best.lnL)  # the table may have flattered its favourite
         rivals = [other for other in others[: MAX_RIVALS * roughness] if other.lnL > height - margin]
@@ -86,6 +87,11 @@ class Explorer:
         ]
         for rival in rivals:
             best = best.or_better(self._refined(objective, rival, best, best.lnL))
+        if likelihood is self._unlabelled:
+            # Tables measured at different omegas disagree on heights, so neither can rule out the other's favourite.
+            for favourite, *_ in by_table:
+                if favourite is not first:
+                    best = best.or_better(self._refined(objective, favourite, guide))
         return best
 
     def held_rival(

@@ -75,7 +75,8 @@ def check_scan(request: ScanRequest) -> _Checked:
     defaults = defaults_of(template)
     defaults["own_models"] = []
     store = GeneStore(request.out, identity_of(template), defaults) if request.out else None
-    return _Checked(genes, template, OutputFolder(request, "scan", [request.folder, *shared], store), store, notices)
+    inputs = [request.folder, *shared, *(path for gene in genes for path in gene.files.values())]
+    return _Checked(genes, template, OutputFolder(request, "scan", inputs, store), store, notices)
 
 
 def run_scan(request: ScanRequest, progress: Progress = silent) -> ScanResults:

@@ -110,7 +110,8 @@ def test_the_users_figure_and_table_outlast_a_run_an_overwrite_and_a_redraw(fit,
     with pytest.raises(InputError, match=r"bootstrap\.tsv, which jaxbeb did not write"):
         fit(tmp_path, models="M0-null,M0", bootstrap=2, overwrite=True)
     fit(tmp_path, overwrite=True, json_only=True, seed=2)
-    assert contents(tmp_path).keys() - mine.keys() == {"results.json"} and mine.items() <= contents(tmp_path).items()
+    assert contents(tmp_path).keys() - mine.keys() == {"results.json", RECORD_FILE}
+    assert mine.items() <= contents(tmp_path).items()
 
 
 @pytest.mark.parametrize("has_record", [True, False])
@@ -122,7 +123,56 @@ def test_an_edited_file_is_the_users_and_the_rest_are_replaced(fit, fitted, tmp_
     figure.write_text(figure.read_text().replace("<svg", "<svg id='retouched'"))
     (tmp_path / "bootstrap.tsv").write_text("null\tmine\n")
     fit(tmp_path, overwrite=True, json_only=True, seed=2)
-    assert sorted(contents(tmp_path)) == ["bootstrap.tsv", "report-figures/tree.svg", "results.json"]
+    assert contents(tmp_path).keys() - {RECORD_FILE} == {"bootstrap.tsv", "report-figures/tree.svg", "results.json"}
+
+
+def test_an_edited_table_stays_the_users_through_runs_that_write_no_tables(fit, fitted, tmp_path):
+    shutil.copytree(fitted, tmp_path, dirs_exist_ok=True)
+    (table := tmp_path / "parameters.tsv").write_text(edited := table.read_text() + "my remark\n")
+    fit(tmp_path, overwrite=True, json_only=True, seed=2)
+    jaxbeb.write_report(tmp_path)
+    fit(tmp_path, overwrite=True, json_only=True, seed=3)
+    assert table.read_text() == edited
+
+
+@pytest.mark.parametrize("analysis", ["scan", "sweep"])
+def test_inputs_that_an_earlier_run_wrote_outlast_a_run_into_their_folder(analysis, tmp_path):
+    assert command("simulate", "--tips=4", "--codons=30", "--classes=1:0.5", "--out", tmp_path / "out").exit_code == 0
+    inputs = {path: path.read_bytes() for path in (tmp_path / "out").iterdir() if path.suffix in (".fasta", ".nwk")}
+    (alignment,) = (path for path in inputs if path.suffix == ".fasta")
+    (tree,) = inputs.keys() - {alignment}
+    sweep = {"analysis": "fit", "alignment": str(alignment), "tree": str(tree), **QUICK, "sweep": {"seed": [1, 2]}}
+    (tmp_path / "sweep.yaml").write_text(json.dumps(sweep))
+    runs = {
+        "scan": ["scan", tmp_path / "out", "--tree", tree, "--models=M0"],
+        "sweep": ["run", tmp_path / "sweep.yaml"],
+    }
+    assert command(*runs[analysis], "--out", tmp_path / "out", "--overwrite").exit_code == 0
+    assert {path: path.read_bytes() for path in inputs} == inputs
+
+
+def test_a_stopped_bootstrap_does_not_resume_over_another_fit(fit, tmp_path, monkeypatch):
+    bootstrap = {"models": "M0-null,M0", "bootstrap": 2}
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr("jaxbeb.output.folder.OutputFolder.save", lambda *_: 1 / 0)
+        fit(tmp_path, **bootstrap)
+    fit(tmp_path)
+    with pytest.raises(InputError, match=r"already holds results\.json"):
+        fit(tmp_path, **bootstrap)
+
+
+def test_a_sweep_keeps_its_cases_however_its_inputs_are_spelt(selected_gene, tmp_path):
+    def run(alignment):
+        sweep = {"analysis": "fit", "alignment": str(alignment), **QUICK, "sweep": {"seed": [1, 2]}}
+        (tmp_path / "sweep.yaml").write_text(json.dumps(sweep))
+        assert command("run", tmp_path / "sweep.yaml", "--out", tmp_path / "out").exit_code == 0
+
+    run(selected_gene[2])
+    (tmp_path / "out/results.json").unlink()
+    before = [path.stat().st_mtime_ns for path in sorted(tmp_path.glob("out/*/results.json"))]
+    (link := tmp_path / "link").symlink_to(selected_gene[2].parent)
+    run(link / selected_gene[2].name)
+    assert before and before == [path.stat().st_mtime_ns for path in sorted(tmp_path.glob("out/*/results.json"))]
 
 
 @pytest.mark.parametrize("name", ["results.json", "report.html", "sites.tsv"])
