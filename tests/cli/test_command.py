@@ -86,7 +86,7 @@ def test_results_are_replaced_only_on_request_and_other_files_never(files, tmp_p
     assert (
         command("fit", *files, *QUICK, "--fix=kappa=2", "--out", tmp_path, "--overwrite", "--json-only").exit_code == 0
     )
-    assert sorted(path.name for path in tmp_path.rglob("*.*")) == ["notes.txt", "results.json"]
+    assert sorted(path.name for path in tmp_path.rglob("*.*")) == [".jaxbeb-files.json", "notes.txt", "results.json"]
 
 
 def test_a_write_that_fails_leaves_the_old_results_whole(tmp_path, monkeypatch):

@@ -12,7 +12,7 @@ from jaxbeb.output.checkpoints import Store
 from jaxbeb.output.folder import OutputFolder
 from jaxbeb.output.storage import to_json
 from tests.helpers import ROOT, command
-from tests.runner.test_folders import STUDY, ages, contents
+from tests.output.test_folders import STUDY, ages, contents
 from tests.runner.test_workers import LOOPBACK
 
 STORED = ROOT / "tests/stored"
