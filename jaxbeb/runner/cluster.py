@@ -9,7 +9,7 @@ from distributed import Client, KilledWorker, as_completed
 
 from jaxbeb._version import __version__
 from jaxbeb.errors import InputError
-from jaxbeb.runner.worker import run_call_on_cluster
+from jaxbeb.runner.worker import WORKERS_DO_NOT_START, run_call_on_cluster
 
 _SECONDS_TO_CONNECT = 30
 # A model's chains travel with its call, and are sent once.
@@ -41,7 +41,7 @@ class Cluster:
         except ImportError:
             raise InputError("The workers do not have jaxbeb.", "Install one version on all.") from None
         except KilledWorker:
-            raise ChildProcessError("The workers die as they start. Check that they have enough memory.") from None
+            raise ChildProcessError(WORKERS_DO_NOT_START) from None
         if found != __version__:
             raise InputError(
                 f"The workers have jaxbeb {found}, but this is {__version__}.", "Install one version on all."

@@ -11,7 +11,7 @@ from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from dataclasses import dataclass, field
 from typing import Any
 
-from jaxbeb.runner.worker import run_call, start_local_worker
+from jaxbeb.runner.worker import WORKERS_DO_NOT_START, run_call, start_local_worker
 from jaxbeb.runtime.interrupts import starting_workers
 from jaxbeb.runtime.memory import job_memory, require_address_space
 from jaxbeb.runtime.process import note_workers
@@ -66,7 +66,7 @@ class _Worker:
             self._failed_starts = 0
             self.calls[0].deaths += 1
         if self._failed_starts == _FAILED_STARTS:
-            raise ChildProcessError("The workers die as they start. Check that they have enough memory.")
+            raise ChildProcessError(WORKERS_DO_NOT_START)
         given_up = self.calls.popleft() if self.calls[0].deaths == _TRIES else None
         for _ in range(len(self.calls)):
             self.submit(self.calls.popleft())

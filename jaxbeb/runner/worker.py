@@ -16,6 +16,8 @@ from jaxbeb.runtime.process import claim_process
 from jaxbeb.runtime.slowdown import leave_report_to_driver, slowdown
 from jaxbeb.runtime.variables import CORES_VARIABLE, MEMORY_VARIABLE
 
+WORKERS_DO_NOT_START = "The workers die as they start. Check that they have enough memory."
+
 _SECONDS_BETWEEN_LOOKS = 0.5  # at whether the driver is alive
 
 _starting = threading.Lock()
