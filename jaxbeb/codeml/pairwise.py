@@ -55,7 +55,7 @@ _LAYOUT = Layout(_Derivatives(0.0, np.zeros(3), np.zeros((3, 3))))
 
 
 def _rates(kappa: Any) -> Rates:
-    return Rates(kappa, frequency_terms=np.zeros(0))
+    return Rates(kappa * np.ones(1), multiple_hits=np.zeros(0), frequency_terms=np.zeros(0))
 
 
 def _probabilities(t: jax.Array, ratios: jax.Array, pair: _Pair) -> tuple[jax.Array, jax.Array]:

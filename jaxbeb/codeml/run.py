@@ -116,7 +116,7 @@ def _analyse(
         gave = "the parameters; nothing was fitted" if given.are_final else "a start"
         notices.append(Notice("given-values", f"{given.path} gave {gave}."))
     for planned in data_set.trees:
-        gene = Gene(replace(alignment, names=planned.names), planned.tree, request.codon_freq, request.estimate_freq)
+        gene = Gene.as_requested(replace(alignment, names=planned.names), planned.tree, request)
         reported = list(zip(control.NSsites, planned.reported, strict=True))
         fits, more = fit_tree(gene, planned.selection, reported, request, given)
         by_name = dict(zip(planned.names, alignment.names, strict=True))
@@ -124,7 +124,7 @@ def _analyse(
         notices += more + _departures(fits, control)
         finished()
     by_model = zip(*(tree.fits for tree in trees), strict=True) if len(trees) > 1 else ()
-    counted = frequency_model(alignment, request.codon_freq, estimate=False)[0]
+    counted = frequency_model(alignment, request.codon_freq, estimate=False, modifiers=request.modifiers)[0]
     return DataSetResults(
         alignment=alignment,
         whole_alignment=data_set.whole_alignment,

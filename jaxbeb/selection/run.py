@@ -107,8 +107,7 @@ def analyse_gene(
     from jaxbeb.selection.fit.optimum import no_warm_start
     from jaxbeb.selection.likelihood.gene import Gene
 
-    names = inputs.sites.names(by_reference=request.reference is not None)
-    gene = Gene(inputs.alignment, inputs.tree, request.codon_freq, request.estimate_freq, names)
+    gene = Gene.as_requested(inputs.alignment, inputs.tree, request)
     checked_analyse = analyse_at_fixed_lengths if request.branch_lengths == "fixed" else analyse
     found = checked_analyse(gene, inputs.selection, request, progress, warm_start or no_warm_start)
     bootstraps, more = _bootstraps(gene, found, inputs, request, store, progress) if request.bootstrap else ([], [])

@@ -19,12 +19,16 @@ from jaxbeb.core.options import Option
 from jaxbeb.core.settings import MAX_REPLICATES, Device, DeviceRequest, FilePath, OneOrSeveral, Seed, Settings
 from jaxbeb.selection.models.catalog import catalog
 from jaxbeb.selection.models.model import CodonModel
+from jaxbeb.selection.models.modifiers import Modifiers, NucleotideRates
 from jaxbeb.selection.models.priors import parse_prior
 
-CodonFrequencies = Literal["Fequal", "F1x4", "F3x4", "F61", "F1x4MG", "F3x4MG", "FMutSel0", "FMutSel"]
+CodonFrequencies = Literal["Fequal", "F1x4", "F3x4", "F61", "F1x4MG", "F3x4MG", "CF3x4", "FMutSel0", "FMutSel"]
 BranchLengths = Literal["estimate", "fixed", "proportional", "M0"]
 StandardErrors = Literal["hessian", "scores", "none"]
 BebLengths = Literal["prior", "mle"]
+Checks = Literal["auto", "none", "all"]
+
+MAX_RATE_CLASSES = 10
 
 
 def _plain_priors(given: Any) -> Any:
@@ -44,6 +48,9 @@ class DataOptions(TypedDict, total=False):
 
     codon_freq: CodonFrequencies
     estimate_freq: bool
+    nucleotide_rates: NucleotideRates
+    multiple_hits: bool
+    rate_classes: int
     genetic_code: int | str
     foreground: str | Sequence[str]
     foreground_clade: str | Sequence[str]
@@ -62,6 +69,7 @@ class FitOptions(DataOptions, total=False):
     grid_size: int
     priors: Mapping[str, str]
     beb_lengths: BebLengths
+    checks: Checks
     reference: str | None
     site_map: str | PathLike[str] | None
     bootstrap: int
@@ -88,9 +96,18 @@ class FitSettings(Settings):
         ),
     ] = None
     codon_freq: Annotated[
-        CodonFrequencies, Option("Fequal, F1x4, F3x4, F61, F1x4MG, F3x4MG, FMutSel0 or FMutSel.", "NAME")
+        CodonFrequencies, Option("Fequal, F1x4, F3x4, F61, F1x4MG, F3x4MG, CF3x4, FMutSel0 or FMutSel.", "NAME")
     ] = "F3x4"
     estimate_freq: Annotated[bool, Option("Estimate the frequencies instead of counting them.")] = False
+    nucleotide_rates: Annotated[
+        NucleotideRates, Option("HKY (kappa), or GTR (five free rates in its place).", "NAME")
+    ] = "HKY"
+    multiple_hits: Annotated[bool, Option("Estimate the rates of two- and three-base changes.")] = False
+    rate_classes: Annotated[
+        int,
+        Field(ge=1, le=MAX_RATE_CLASSES),
+        Option("Classes of site rate, which scale synonymous changes too, crossed with the omega classes.", "N"),
+    ] = 1
     branch_lengths: Annotated[
         BranchLengths,
         Option(
@@ -121,6 +138,14 @@ class FitSettings(Settings):
             "HOW",
         ),
     ] = "prior"
+    checks: Annotated[
+        Checks,
+        Option("Refit tests under a wider model: auto (significant tests of selection), none or all.", "WHICH"),
+    ] = "auto"
+
+    @property
+    def modifiers(self) -> Modifiers:
+        return Modifiers(self.nucleotide_rates, self.multiple_hits, self.rate_classes)
 
     @field_validator("models", mode="before", json_schema_input_type=str | list[str] | None)
     @classmethod

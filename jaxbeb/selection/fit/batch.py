@@ -23,8 +23,10 @@ from jaxbeb.selection.likelihood import memory
 from jaxbeb.selection.likelihood.differentiable import pattern_log_likelihoods
 from jaxbeb.selection.likelihood.objective import Estimate, Objective
 from jaxbeb.selection.likelihood.plan import SMALLEST_STORE, Plan, bucket
+from jaxbeb.selection.likelihood.site_rates import SiteRates
 from jaxbeb.selection.likelihood.substitution import Rates, Substitution, gathered_rates
 from jaxbeb.selection.models.model import CodonModel
+from jaxbeb.selection.models.modifiers import Modifiers
 from jaxbeb.selection.models.parameters import LENGTH_SCALE, ParameterSpace
 
 Item = TypeVar("Item")
@@ -74,8 +76,9 @@ class Batch:
         """The same, for climbs that share a program."""
         first = climbs[0].objective
         if key not in self._ascents:
-            rate_names = first.likelihood.gene.rate_names
-            self._ascents[key] = batched_ascent(partial(_log_likelihood, first.model, first.space, rate_names))
+            gene = first.likelihood.gene
+            function = partial(_log_likelihood, first.model, first.space, gene.rate_names, gene.modifiers)
+            self._ascents[key] = batched_ascent(function)
         likelihoods = [climb.objective.likelihood for climb in climbs]
         blocks = max(one.gene.plan(one.labels, min_blocks=SMALLEST_STORE).block_capacity for one in likelihoods)
         branches = bucket(max(len(one.labels) for one in likelihoods), _FEWEST_BRANCHES)
@@ -135,11 +138,14 @@ def _lane(climb: _Climb, blocks: int, branches: int) -> tuple[Floats, Floats, Fl
 
 
 def _log_likelihood(
-    model: CodonModel, space: ParameterSpace, rate_names: Rates, point: jax.Array, gene: _GeneData
+    model: CodonModel, space: ParameterSpace, rate_names: Rates, modifiers: Modifiers, point: jax.Array, gene: _GeneData
 ) -> jax.Array:
     """`Objective.value`, under JAX."""
     values = space.values(point, jnp.expm1)
     free_lengths = point[len(space) :]
     lengths = gene.length_units * (jnp.expm1(free_lengths) if len(free_lengths) else values.get(LENGTH_SCALE, 1.0))
     rates = gathered_rates(rate_names, values, jnp)
-    return pattern_log_likelihoods(model, values, rates, lengths, gene.plan, gene.substitution) @ gene.counts
+    site_rates = SiteRates(*modifiers.site_rates(values))
+    return (
+        pattern_log_likelihoods(model, values, rates, site_rates, lengths, gene.plan, gene.substitution) @ gene.counts
+    )

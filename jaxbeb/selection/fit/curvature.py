@@ -6,12 +6,16 @@ import numpy as np
 from jaxbeb.core.arrays import Floats
 from jaxbeb.optimize.ascent import Curvature
 from jaxbeb.selection.likelihood.objective import Entries, Objective
+from jaxbeb.selection.likelihood.site_rates import SiteRates
 from jaxbeb.selection.likelihood.substitution import frequency_scores, information_per_change
 
 _SITE_INFORMATION = 0.3  # the share of a multinomial's that is left, since a site's class is not observed
-# Added to proportions and omegas, whose information would be infinite at 0.
+_RATE_INFORMATION = 0.15  # the same for a site's rate class, which differences in omega also hide
+# Added to proportions, omegas and rates, whose information would be infinite at 0.
 _PROPORTION_FLOOR = 0.01
 _OMEGA_FLOOR = 1e-3
+_RATE_FLOOR = 0.05
+_TINY = 1e-300
 _LEAST_INFORMATION = 0.05  # in any coordinate, so that the first step in it is finite
 
 
@@ -48,12 +52,17 @@ def _counted(objective: Objective, point: Floats) -> Floats:
     odds = gene.nonsynonymous_odds(mixture.rates) * mixture.omegas
     by_log_omega = mixture.proportions[:, None] * visible * odds / (1 + odds) ** 2
     per_change = information_per_change(gene.substitution, mixture.rates)
+    shares, site_rates = mixture.site_rates
     by_entry = Entries(
         length_scale=visible.sum() / expansion.length_scale**2,
         proportions=_SITE_INFORMATION * gene.coverage / (mixture.proportions + _PROPORTION_FLOOR),
         omegas=by_log_omega / (mixture.omegas + _OMEGA_FLOOR) ** 2,
         mean_omegas=0.0,
-        rates=jax.tree.map(lambda by_log, rate: visible.sum() * by_log / rate**2, per_change, mixture.rates),
+        rates=jax.tree.map(lambda by_log, rate: visible.sum() * by_log / (rate**2 + _TINY), per_change, mixture.rates),
+        site_rates=SiteRates(
+            shares=_RATE_INFORMATION * gene.coverage / (shares + _PROPORTION_FLOOR),
+            rates=_RATE_INFORMATION * visible.sum() * shares / (site_rates + _RATE_FLOOR),
+        ),
     )
     by_parameter = objective.layout.ravel(by_entry) @ expansion.jacobian**2 + _LEAST_INFORMATION
     return np.append(by_parameter, _length_information(objective, point))

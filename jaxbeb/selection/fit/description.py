@@ -122,7 +122,5 @@ def _caveats(null: Optimum, alternative: Optimum, p_value: Callable[[float], flo
     alignment = gene.alignment
     by_site = 2 * (alternative.by_pattern - null.by_pattern)[gene.patterns.of_site]
     gapped = alignment.missing() > MOSTLY_MISSING
-    found = robustness.caveats(
-        by_site, gene.site_names or list(map(str, alignment.columns)), gapped, lambda s: p_value(s) < SIGNIFICANCE
-    )
+    found = robustness.caveats(by_site, list(map(str, alignment.columns)), gapped, lambda s: p_value(s) < SIGNIFICANCE)
     return tuple(found) or None

@@ -41,10 +41,10 @@ class Explorer:
         self._warm_start = warm_start
         self._unlabelled = one_ratio.objective.likelihood
         mixture = one_ratio.mixture
-        self._first_centre = Centre(mixture.rates, mixture.lengths, np.minimum(mixture.mean_omegas, _LARGEST_MEAN))
+        self._first_centre = Centre.at(mixture)._replace(mean_omegas=np.minimum(mixture.mean_omegas, _LARGEST_MEAN))
         centres = [self._first_centre]
         if mixture.mean_omegas.max() > _LARGEST_MEAN:  # either table can show an optimum that the other hides
-            centres.append(Centre(mixture.rates, mixture.lengths, mixture.mean_omegas))
+            centres.append(Centre.at(mixture))
         self._surrogates = {self._unlabelled: [SurrogateTable(self._unlabelled, centre) for centre in centres]}
         self._searched: dict[CodonModel, Values] = {}  # the optimum on the table, of nested models that are not fitted
         self._other_optima: dict[CodonModel, list[Values]] = {}  # of each fitted model, that an interval could reach
@@ -78,7 +78,7 @@ class Explorer:
         # M0's tree is too far from any mixture's to show a class that gains only a little.
         if surrogates[0].centre is self._first_centre or abs(best.lnL - first.lnL) > MISFIT * roughness:
             mixture = best.mixture
-            remeasured = SurrogateTable(likelihood, Centre(mixture.rates, mixture.lengths, mixture.mean_omegas))
+            remeasured = SurrogateTable(likelihood, Centre.at(mixture))
             rivals += self._search(remeasured, model).rivals(best.estimate.values, known, margin)[:MAX_RIVALS]
             if len(surrogates) == 1 and mixture.mean_omegas.max() < _LARGEST_MEAN:
                 self._surrogates[likelihood] = [remeasured]
@@ -127,10 +127,10 @@ class Explorer:
         """The tables for these labels: usually one, and one for each place that a root between labels may take."""
         if likelihood not in self._surrogates:
             shared = self._surrogates[self._unlabelled][0]
-            rates, lengths, mean = shared.centre
+            rates, lengths, mean, site_rates = shared.centre
             means = mean.repeat(likelihood.labels.max() + 1)
             self._surrogates[likelihood] = [
-                SurrogateTable(likelihood, Centre(rates, placed, means), shared.unlabelled)
+                SurrogateTable(likelihood, Centre(rates, placed, means, site_rates), shared.unlabelled)
                 for placed in (root_placements(likelihood, lengths) if self._free_lengths else [lengths])
             ]
         return self._surrogates[likelihood]

@@ -99,7 +99,7 @@ class Fitter:
             if objective.n_lengths:
                 for lengths in starts_for_a_wrong_tree(self.gene, best.estimate.lengths):
                     best = best.or_better(refine(objective, replace(best.estimate, lengths=lengths), to_beat=best.lnL))
-            self._one_ratio = best
+            self._one_ratio = with_best_site_rates(best)
         return self._one_ratio
 
     def explorer(self) -> Explorer:
@@ -147,6 +147,7 @@ class Fitter:
                 best = self._climb(objective, base)
             if model.starts:
                 best = best.or_better(refine(objective, Estimate({**base.values, **model.starts}, base.lengths)))
+            best = with_best_site_rates(best)
         return self._at_least_nested(best, fitted)
 
     def _at_least_nested(self, optimum: Optimum, fitted: Fits) -> Optimum:
@@ -191,6 +192,15 @@ class Fitter:
         first = refine(objective, starts[0], warm_start=self._warm_start)
         others = map_on_cores(partial(refine, objective, to_beat=first.lnL, warm_start=self._warm_start), starts[1:])
         return reduce(Optimum.or_better, others, first)
+
+
+def with_best_site_rates(optimum: Optimum) -> Optimum:
+    """The fit, or a better one from another distribution of site rates, which the search holds at an earlier fit's."""
+    objective = optimum.objective
+    for site_rates in objective.likelihood.gene.modifiers.site_rate_starts():
+        start = replace(optimum.estimate, values={**optimum.estimate.values, **site_rates})
+        optimum = optimum.or_better(refine(objective, start, to_beat=optimum.lnL))
+    return optimum
 
 
 def _alike(model: CodonModel, fitted: Fits) -> list[Optimum]:

@@ -37,10 +37,14 @@ def parameter_estimates(optimum: Optimum, method: str) -> tuple[dict[str, Parame
     curvature = optimum.curvature
     converged = True
     objective = optimum.objective
-    values = optimum.estimate.values
     space = objective.space
-    names = list(dict.fromkeys(["kappa", *space.proportions, *objective.model.parameters, *values]))
+    model = objective.model
+    modifiers = objective.likelihood.gene.modifiers
+    derived = modifiers.derived(optimum.estimate.values)
+    values = {**optimum.estimate.values, **derived}
+    names = list(dict.fromkeys([*modifiers.exchange_names, *model.space.proportions, *model.parameters, *values]))
     moving = objective.value_jets(optimum.point)
+    moving |= modifiers.derived(moving)
     errors: list[float | None] = [None] * len(names)
     if method != "none" and len(space):
         measure = _by_hessian if method == "hessian" else _by_scores
@@ -51,7 +55,7 @@ def parameter_estimates(optimum: Optimum, method: str) -> tuple[dict[str, Parame
     estimates = {}
     for name, error in zip(names, errors, strict=True):
         is_free = isinstance(moving[name], jets.Jet)
-        bound = space.bound_reached(name, values[name]) if is_free else None
+        bound = space.bound_reached(name, values[name]) if is_free and name not in derived else None
         reason = _why_no_error(is_free, bound, method, error)
         se = None if reason else error
         estimates[name] = ParameterEstimate(values[name], se, reason, bound, se_converged=converged or se is None)

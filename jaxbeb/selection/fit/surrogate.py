@@ -6,12 +6,13 @@ of the tree barely differ between models, so one table serves the search of them
 """
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from jaxbeb.core.arrays import Flags, Floats
 from jaxbeb.selection.likelihood.mixture import Mixture, MixtureLikelihood
+from jaxbeb.selection.likelihood.site_rates import SiteRates
 from jaxbeb.selection.likelihood.substitution import Rates
 
 SCALE_RANGE = (0.15, 5.0)  # how far the interpolation is trusted
@@ -64,6 +65,11 @@ class Centre(NamedTuple):
     rates: Rates
     lengths: Floats  # [branches]
     mean_omegas: Floats  # [labels]
+    site_rates: SiteRates
+
+    @classmethod
+    def at(cls, mixture: Mixture) -> Self:
+        return cls(mixture.rates, mixture.lengths, mixture.mean_omegas, mixture.site_rates)
 
 
 class SurrogateTable:
@@ -96,10 +102,17 @@ class SurrogateTable:
 
     def _measure(self, varied: Flags, settings: Iterable[tuple[float, float]]) -> Floats:
         """Run the `varied` labels up the ladder, for each (the others' nonsynonymous rate, their own scale)."""
-        rates, lengths, means = self.centre
+        rates, lengths, means, site_rates = self.centre
         rungs = _NONSYNONYMOUS.rungs[:, None]
         mixtures = (
-            Mixture(rungs, np.where(varied, rungs / scale, other), means, rates, lengths * scale ** varied[self.labels])
+            Mixture(
+                rungs,
+                np.where(varied, rungs / scale, other),
+                means,
+                rates,
+                lengths * scale ** varied[self.labels],
+                site_rates,
+            )
             for other, scale in settings
         )
         return np.maximum(self._likelihood.class_log_likelihoods(*mixtures), _LOWEST_LOG_LIKELIHOOD)

@@ -17,6 +17,7 @@ from jaxbeb.selection.likelihood.chain import Chain, Workspace
 from jaxbeb.selection.likelihood.gene import Gene
 from jaxbeb.selection.likelihood.kernel import Batching
 from jaxbeb.selection.likelihood.plan import SMALLEST_STORE, Plan
+from jaxbeb.selection.likelihood.site_rates import SiteRates
 from jaxbeb.selection.likelihood.substitution import Rates, Substitution, class_generators
 from jaxbeb.selection.likelihood.transitions import Exponentials
 from jaxbeb.selection.likelihood.underflow import can_underflow
@@ -57,6 +58,7 @@ def pattern_log_likelihoods(
     model: CodonModel,
     values: Mapping[str, Any],
     rates: Rates,
+    site_rates: SiteRates,
     lengths: Any,
     plan: Plan,
     substitution: Substitution,
@@ -69,14 +71,15 @@ def pattern_log_likelihoods(
     lengths = jnp.pad(jnp.asarray(lengths, float), (0, plan.block_capacity - len(lengths)))
     mean_omegas = proportions @ omegas
 
-    def of_class(own_omegas: jax.Array) -> jax.Array:
+    def of_class(own_omegas: jax.Array, site_rate: jax.Array) -> jax.Array:
         generators, frequencies = class_generators(substitution, rates, own_omegas, mean_omegas)
-        return chain_log_likelihoods(passes, Chain(Exponentials(generators, lengths), frequencies), plan)
+        return chain_log_likelihoods(passes, Chain(Exponentials(generators, site_rate * lengths), frequencies), plan)
 
-    by_class = jax.vmap(of_class)(omegas)
+    shares, speeds = (jnp.array(part, float) for part in site_rates)
+    by_class = jax.vmap(of_class)(jnp.tile(omegas, (len(speeds), 1)), speeds.repeat(len(omegas)))
     # Proportions stay outside the logarithm, so that an empty class keeps its derivative.
     peaks = jax.lax.stop_gradient(by_class.max(0))
-    return jnp.log(proportions @ jnp.exp(by_class - peaks)) + peaks
+    return jnp.log(jnp.outer(shares, proportions).ravel() @ jnp.exp(by_class - peaks)) + peaks
 
 
 class LogLikelihood:
@@ -117,7 +120,9 @@ class LogLikelihood:
             raise InputError(
                 f"The likelihood takes {list(self.parameters)} and {len(self.branch_lengths)} branch lengths."
             )
+        rates = gene.rates_of(values, jnp)
+        site_rates = SiteRates(*gene.modifiers.site_rates(values))
         by_pattern = pattern_log_likelihoods(
-            self._model, values, gene.rates_of(values, jnp), branch_lengths, self._plan, gene.substitution, self._passes
+            self._model, values, rates, site_rates, branch_lengths, self._plan, gene.substitution, self._passes
         )
         return by_pattern[gene.patterns.of_site]

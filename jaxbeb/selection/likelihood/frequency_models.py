@@ -1,4 +1,4 @@
-"""codeml's eight models of codon frequencies, counted or estimated."""
+"""codeml's eight models of codon frequencies and HyPhy's CF3x4, counted or estimated."""
 
 from typing import NamedTuple
 
@@ -8,13 +8,13 @@ from jaxbeb.core.alignment import Alignment
 from jaxbeb.core.arrays import Floats
 from jaxbeb.core.genetic_code import BASES, CODON_BASES, CODONS
 from jaxbeb.selection.likelihood.plan import STATES
-from jaxbeb.selection.likelihood.substitution import Counted, Estimated, Rates
-from jaxbeb.selection.models.frequencies import Counts, count_frequencies
-from jaxbeb.selection.models.parameters import CODON_RATIO, Positive
+from jaxbeb.selection.likelihood.substitution import Counted, Estimated, Rates, gathered_rates
+from jaxbeb.selection.models.frequencies import Counts, corrected_for_stops, count_frequencies
+from jaxbeb.selection.models.modifiers import Modifiers
+from jaxbeb.selection.models.parameters import CODON_RATIO, Positive, Values
 from jaxbeb.selection.simulate.design import Design
 
 _RAREST = 1e-6  # codeml's, for any alignment of under a million codons
-_STARTING_KAPPA = 2.0
 # Added to counted frequencies, so that a base or codon that is never seen starts above 0.
 _BASE_PSEUDOCOUNT = 0.01
 _CODON_PSEUDOCOUNT = 1e-4
@@ -35,6 +35,7 @@ _RECIPES = {
     "F61": _Recipe(0, "codon"),
     "F1x4MG": _Recipe(1, muse_gaut=True),
     "F3x4MG": _Recipe(3, muse_gaut=True),
+    "CF3x4": _Recipe(3, muse_gaut=True),
     "FMutSel0": _Recipe(1, "amino acid", muse_gaut=True, selection=True),
     "FMutSel": _Recipe(1, "codon", muse_gaut=True, selection=True),
 }
@@ -49,7 +50,9 @@ class _Term(NamedTuple):
     codons: Floats  # [64]
 
 
-def frequency_model(alignment: Alignment, name: str, estimate: bool) -> tuple[Estimated, dict[str, Positive]]:
+def frequency_model(
+    alignment: Alignment, name: str, estimate: bool, modifiers: Modifiers
+) -> tuple[Estimated, dict[str, Positive]]:
     """The substitution model and its frequency terms. Mutation-selection models always estimate mutation bias."""
     recipe = _RECIPES[name]
     counts = count_frequencies(alignment)
@@ -57,6 +60,8 @@ def frequency_model(alignment: Alignment, name: str, estimate: bool) -> tuple[Es
     synonymous = alignment.code.synonymous
     pooled = counts.by_position.mean(0) if recipe.muse_gaut else counts.bases
     bases = {0: np.ones((3, 4)), 1: np.tile(pooled, (3, 1)), 3: counts.by_position}[recipe.base_tables]
+    if name == "CF3x4":
+        bases = corrected_for_stops(bases, sense)
     codons = {"": 1.0 * sense, "codon": counts.codons, "amino acid": synonymous @ counts.codons}[recipe.codon_term]
 
     terms: dict[str, _Term] = {}
@@ -76,8 +81,9 @@ def frequency_model(alignment: Alignment, name: str, estimate: bool) -> tuple[Es
     for index, term in enumerate(terms.values()):
         base_design[..., index] = term.bases
         codon_design[..., index] = term.codons
+    starts = modifiers.starts() | {key: term.start for key, term in terms.items()}
     model = Estimated(
-        start=Rates(np.float64(_STARTING_KAPPA), np.array([term.start for term in terms.values()], float)),
+        start=gathered_rates(rate_names(modifiers, list(terms)), starts, np),
         synonymous=synonymous,
         base_weights=bases,
         base_design=base_design,
@@ -92,11 +98,16 @@ def frequency_model(alignment: Alignment, name: str, estimate: bool) -> tuple[Es
     return model, {key: term.kind for key, term in terms.items()}
 
 
-def given_frequencies(design: Design, kappa: float) -> Counted:
-    """The substitution model with a simulation's frequencies."""
+def rate_names(modifiers: Modifiers, frequency_terms: list[str]) -> Rates:
+    """The name of each rate parameter, in its block."""
+    return Rates(modifiers.exchange_names, modifiers.multiple_hit_names, frequency_terms)
+
+
+def given_frequencies(design: Design, values: Values) -> Counted:
+    """The substitution model with a simulation's frequencies, and these values as its start."""
     mutation = design.mutation_frequencies
     return Estimated(
-        start=Rates(np.float64(kappa), np.zeros(0)),
+        start=gathered_rates(rate_names(design.modifiers, []), values, np),
         synonymous=design.code.synonymous,
         base_weights=np.ones((3, 4)) if mutation is None else mutation,
         base_design=np.zeros((3, 4, 0)),

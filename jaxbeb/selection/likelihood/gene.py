@@ -1,22 +1,23 @@
 """One alignment and tree, prepared for fitting."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
-import jax
 import numpy as np
 
 from jaxbeb.core.alignment import UNKNOWN_CELL, Alignment, Patterns, allowed_codons
 from jaxbeb.core.arrays import Floats, Integers
 from jaxbeb.core.tree import Tree
 from jaxbeb.errors import InputError
-from jaxbeb.selection.likelihood.frequency_models import frequency_model
+from jaxbeb.selection.likelihood.frequency_models import frequency_model, rate_names
 from jaxbeb.selection.likelihood.plan import GROUP, MIN_BLOCKS, PATTERNS_PER_BLOCK, TILE, Plan, TipStates, make_plan
 from jaxbeb.selection.likelihood.substitution import Estimated, Rates, Substitution, gathered_rates, rate_parts
 from jaxbeb.selection.models.model import CodonModel
-from jaxbeb.selection.models.parameters import KAPPA, Number, Positive
+from jaxbeb.selection.models.modifiers import Modifiers
+from jaxbeb.selection.models.parameters import Number, Parameter, Positive
+from jaxbeb.selection.settings import FitSettings
 
 _SLOWEST_RATE = 1e-9  # added to both kinds of rate, since a few codons may allow no change of one kind
 _CHUNK_FILL = 0.9  # the share of a store that the next chunk aims at
@@ -28,7 +29,11 @@ class Gene:
     tree: Tree  # its tips are named exactly as the sequences are
     codon_freq: str = "F3x4"
     estimate_freq: bool = False
-    site_names: Sequence[str] = ()  # for messages; by default, the alignment's columns
+    modifiers: Modifiers = field(default_factory=Modifiers)
+
+    @classmethod
+    def as_requested(cls, alignment: Alignment, tree: Tree, settings: FitSettings) -> Self:
+        return cls(alignment, tree, settings.codon_freq, settings.estimate_freq, settings.modifiers)
 
     @cached_property
     def patterns(self) -> Patterns:
@@ -36,7 +41,7 @@ class Gene:
 
     @cached_property
     def _frequency_model(self) -> tuple[Estimated, dict[str, Positive]]:
-        return frequency_model(self.alignment, self.codon_freq, self.estimate_freq)
+        return frequency_model(self.alignment, self.codon_freq, self.estimate_freq, self.modifiers)
 
     @cached_property
     def substitution(self) -> Substitution:
@@ -49,14 +54,14 @@ class Gene:
         return model.mutation_frequencies(rates, np) if model.muse_gaut else None
 
     @cached_property
-    def rate_parameters(self) -> dict[str, Positive]:
+    def rate_parameters(self) -> dict[str, Parameter]:
         """The parameters that every class shares."""
-        return {"kappa": KAPPA, **self._frequency_model[1]}
+        return {**self.modifiers.parameters, **self._frequency_model[1]}
 
     @cached_property
     def rate_names(self) -> Rates:
-        """The name of each of those, in its block."""
-        return Rates(kappa="kappa", frequency_terms=list(self._frequency_model[1]))
+        """The names of those that are in the rate matrix, each in its block."""
+        return rate_names(self.modifiers, list(self._frequency_model[1]))
 
     def rates_of(self, values: Mapping[str, Number], xp: Any = np) -> Rates:
         """The rate parameters among these values, as arrays of `xp`, which is numpy or jax.numpy."""
@@ -64,14 +69,15 @@ class Gene:
 
     @property
     def starting_rates(self) -> dict[str, float]:
-        starts = np.hstack(self.substitution.start).tolist()
-        return dict(zip(jax.tree.leaves(self.rate_names), starts, strict=True))
+        terms = zip(self.rate_names.frequency_terms, self.substitution.start.frequency_terms.tolist(), strict=True)
+        return self.modifiers.starts() | dict(terms)
 
     def require_parameters(self, model: CodonModel) -> None:
-        """Refuse a fixed or starting value for a frequency term that this gene lacks, which only its data show."""
+        """Refuse a fixed or starting value for a shared parameter that this gene lacks, as only its data may show."""
         if unknown := {*model.fixed, *model.starts} - {*model.parameters, *self.rate_parameters}:
             raise InputError(
-                f"{min(unknown)} cannot be fixed or started: it is not a parameter with {self.codon_freq}.",
+                f"{min(unknown)} cannot be fixed or started: it is not a parameter with {self.codon_freq} and these "
+                "options.",
                 f"The shared parameters are {' '.join(self.rate_parameters)}.",
             )
 

@@ -35,12 +35,13 @@ class ClassPoint(NamedTuple):
     omegas: Any  # [label capacity]
     mean_omegas: Any  # [label capacity]; the mixture's, which set the unit of length
     rates: Rates
+    site_rate: Any  # []; multiplies the lengths
     lengths: Any  # [branches]; last, so that a kernel pads them to its capacity by padding the flat vector
 
 
 def point_layout(label_capacity: int, substitution: Substitution, n_lengths: int) -> Layout[ClassPoint]:
     by_label = np.zeros(label_capacity)
-    return Layout(ClassPoint(by_label, by_label, substitution.start, np.zeros(n_lengths)))
+    return Layout(ClassPoint(by_label, by_label, substitution.start, 1.0, np.zeros(n_lengths)))
 
 
 class Constants(NamedTuple):
@@ -65,7 +66,7 @@ def chain_of(flat_point: jax.Array, constants: Constants) -> Chain:
     plan, substitution = constants
     point = point_layout(plan.label_capacity, substitution, plan.block_capacity).unravel(flat_point)
     generators, frequencies = class_generators(substitution, point.rates, point.omegas, point.mean_omegas)
-    return Chain(Exponentials(generators, point.lengths), frequencies)
+    return Chain(Exponentials(generators, point.site_rate * point.lengths), frequencies)
 
 
 def _forward(passes: ModuleType, constants: Constants, point: jax.Array, workspace: Workspace) -> Any:
@@ -150,7 +151,7 @@ class Kernel:
         self._pool = pool_of(tuple((lanes, *shape) for shape in programs.workspace_shapes(plan)))
         each_label = np.arange(plan.label_capacity)
         shared = jax.tree.map(np.zeros_like, gene.substitution.start)
-        label_of_entry = self.layout.ravel(ClassPoint(each_label, each_label, shared, labels))
+        label_of_entry = self.layout.ravel(ClassPoint(each_label, each_label, shared, 0, labels))
         self._of_background = np.flatnonzero(label_of_entry == 0)
 
     @cached_property
@@ -159,7 +160,8 @@ class Kernel:
         return Kernel(self._gene, self._labels, self.patterns, plan, self._lanes, _WIDE)
 
     def _needs_wide(self, points: Floats, log_likelihoods: Floats) -> bool:
-        lengths = self.layout.unravel(points[0]).lengths
+        point = self.layout.unravel(points[0])
+        lengths = point.site_rate[:, None] * point.lengths
         return self._programs is _FAST and may_have_underflowed(self._gene, self.patterns, lengths, log_likelihoods[0])
 
     def prepare(self, orders: int) -> None:

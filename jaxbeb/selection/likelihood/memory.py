@@ -76,7 +76,7 @@ def estimated_bytes(shape: tuple[int, ...], tree: Tree, models: Sequence[CodonMo
 
     at_once = min(DRIVERS, available_cores(), len(models))  # models that are being summarised
     with_beb = [model for model in models if model.prior]
-    grid_rows = max((5 * request.grid_size**model.n_labels for model in with_beb), default=0)
+    grid_rows = max((5 * request.rate_classes * request.grid_size**model.n_labels for model in with_beb), default=0)
     grid_points = max((model.grid_points(request.grid_size) for model in with_beb), default=0)
     surrogate_rows = max((_SURROGATE_ROWS * model.n_labels for model in models if model.is_mixture), default=0)
 

@@ -13,6 +13,7 @@ from jaxbeb.optimize.jets import Jet
 from jaxbeb.optimize.layout import Layout
 from jaxbeb.selection.likelihood.beta import median_classes
 from jaxbeb.selection.likelihood.mixture import Mixture, MixtureLikelihood
+from jaxbeb.selection.likelihood.site_rates import SiteRates
 from jaxbeb.selection.likelihood.substitution import Rates
 from jaxbeb.selection.models.model import CodonModel
 from jaxbeb.selection.models.parameters import LENGTH_SCALE, LONGEST_BRANCH, ParameterSpace, Positive, Values
@@ -32,9 +33,10 @@ class Entries(NamedTuple):
     omegas: Any  # [classes, labels]
     mean_omegas: Any  # [labels]
     rates: Rates
+    site_rates: SiteRates
 
     def mixture(self, lengths: Floats) -> Mixture:
-        return Mixture(self.proportions, self.omegas, self.mean_omegas, self.rates, lengths)
+        return Mixture(self.proportions, self.omegas, self.mean_omegas, self.rates, lengths, self.site_rates)
 
 
 class Expansion(NamedTuple):
@@ -67,7 +69,8 @@ class Objective:
         self._ranges = ranges or {}
         gene = likelihood.gene
         table = np.zeros((model.n_classes, model.n_labels))
-        self.layout = Layout(Entries(1.0, table[:, 0], table, table[0], gene.substitution.start))
+        site_rates = SiteRates(*np.zeros((2, gene.modifiers.rate_classes)))
+        self.layout = Layout(Entries(1.0, table[:, 0], table, table[0], gene.substitution.start, site_rates))
         self.space = ParameterSpace({**model.parameters, **gene.rate_parameters, **self._ranges}, model.fixed)
         self.n_lengths = gene.tree.n_branches if held_lengths is None else 0
         self.shared_coordinates = list(self.space.free)[len(model.space) :], self.n_lengths
@@ -101,6 +104,7 @@ class Objective:
 
     def expand(self, point: Floats, second_order: bool = False) -> Expansion:
         values = self.value_jets(point, second_order)
+        gene = self.likelihood.gene
         table = self.model.table(values, median_classes)
         entries = self.layout.elements(
             Entries(
@@ -108,7 +112,8 @@ class Objective:
                 proportions=table.proportions,
                 omegas=table.omegas,
                 mean_omegas=table.mean_omegas(),
-                rates=jax.tree.map(values.__getitem__, self.likelihood.gene.rate_names),
+                rates=jax.tree.map(values.__getitem__, gene.rate_names),
+                site_rates=SiteRates(*gene.modifiers.site_rates(values)),
             )
         )
         flat, jacobian = jets.values_and_jacobian(entries, len(self.space))
@@ -128,7 +133,14 @@ class Objective:
         """A gradient in the mixture, as one in the flat `Entries`."""
         by_scale = 0.0 if self.held_lengths is None else gradient.lengths @ self.held_lengths
         return self.layout.ravel(
-            Entries(by_scale, gradient.proportions, gradient.omegas, gradient.mean_omegas, gradient.rates)
+            Entries(
+                by_scale,
+                gradient.proportions,
+                gradient.omegas,
+                gradient.mean_omegas,
+                gradient.rates,
+                gradient.site_rates,
+            )
         )
 
     def _pull(self, expansion: Expansion, gradient: Mixture) -> Floats:

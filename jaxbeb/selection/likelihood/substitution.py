@@ -2,6 +2,8 @@
 
 g is 1 in Goldman and Yang's (1994) models. Muse and Gaut's (1994) divide by the mutation frequencies of the two
 unchanged bases, and Yang and Nielsen's (2008) mutation-selection models also multiply by the fixation factor.
+GTR has a rate for each pair of bases in place of kappa. With multiple hits any two codons are joined: the rate has
+that factor for each changed base, and a further one if there are two or three (Lucaci et al. 2021).
 `xp` is numpy or jax.numpy.
 """
 
@@ -13,25 +15,33 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxbeb.core.arrays import Floats
-from jaxbeb.core.genetic_code import CODON_BASES
-from jaxbeb.selection.likelihood.generators import NEIGHBOURS, SingleChanges
+from jaxbeb.core.genetic_code import BASES, CODON_BASES
+from jaxbeb.selection.likelihood.generators import NEIGHBOURS, AnyChanges, Generators, SingleChanges
 from jaxbeb.selection.likelihood.plan import STATES
 
 _CHANGED = CODON_BASES[:, None] != CODON_BASES[None]  # [64, 64, 3]
 _CODONS = np.arange(STATES)[:, None]
-# [64, 12], for each codon's `NEIGHBOURS`
-_IS_CHANGE = NEIGHBOURS != _CODONS
-_IS_TRANSITION = _IS_CHANGE & (CODON_BASES[:, None] // 2 == CODON_BASES[NEIGHBOURS] // 2).all(-1)
+_EVERY_CODON = np.tile(_CODONS.T, (STATES, 1))
+_N_CHANGED = _CHANGED.sum(-1)
+_PAIRS = "AG", "AC", "AT", "CG", "CT", "GT"
+_IS_TRANSITION = np.array([pair in ("AG", "CT") for pair in _PAIRS])
+_PAIR_OF_BASES = 1.0 * np.array([[[{a, b} == set(pair) for pair in _PAIRS] for b in BASES] for a in BASES])  # [4, 4, 6]
+_PAIR_OF_NEIGHBOUR = _PAIR_OF_BASES[CODON_BASES[:, None], CODON_BASES[NEIGHBOURS]].sum(2)  # [64, 12, 6]
 _BASE_AT = 1.0 * (CODON_BASES.T[:, None] == np.arange(4)[:, None])  # [3, 4, 64]
 _SMALLEST_TERM = 1e-300  # so that a term that is fixed at 0 has a logarithm
 _SERIES_BELOW = 1e-2  # for smaller differences in fitness, the fixation factor's series is exact to rounding
+# Roughly, the share of visible changes that are double and triple for each unit of their rates, and the rate below
+# which successive single changes hide them.
+_SHARES_OF_HITS = np.array([0.15, 0.03])
+_HIDDEN_HITS = 0.05
 _RELATIVE_STEP = 1e-4  # of the differences in `frequency_scores`
 
 
 class Rates(NamedTuple):
     """The rate parameters, which all site classes share, in blocks. Their names and gradients have the same form."""
 
-    kappa: Any  # []
+    exchanges: Any  # [1], kappa; or [5], GTR's rates beside that between A and G
+    multiple_hits: Any  # [2], the rates of double and triple changes; empty if there are none
     frequency_terms: Any  # [terms]; ratios of base or codon frequencies, or of fitnesses; empty if all are counted
 
 
@@ -82,10 +92,10 @@ class Estimated(NamedTuple):
         weights = weights * xp.where(self.follows_mutation, mutation / of_amino_acid, 1.0)
         frequencies = weights / weights.sum()
 
-        new_base = sum(_CHANGED[:, :, position] * by_position[position] for position in range(3))
+        new_bases = xp.where(_CHANGED, by_position.T, 1.0).prod(-1)
         fitness = xp.log(xp.maximum(frequencies, self.rarest) / seen)
         fixation = _fixation(fitness - fitness[:, None], xp) * xp.exp(-fitness)[:, None]
-        return frequencies, xp.where(self.muse_gaut, new_base / seen, 1.0) * xp.where(self.selection, fixation, 1.0)
+        return frequencies, xp.where(self.muse_gaut, new_bases / seen, 1.0) * xp.where(self.selection, fixation, 1.0)
 
     def at_start(self) -> Counted:
         """The same model with its frequencies worked out once, for when it has no frequency terms."""
@@ -106,28 +116,72 @@ def _fixation(advantage: Any, xp: Any) -> Any:
     return xp.where(small, 1 - advantage / 2 + advantage**2 / 12 - advantage**4 / 720, safe / xp.expm1(safe))
 
 
+def _mutation_rates(rates: Rates, xp: Any) -> tuple[Any, Any]:
+    """The codons [64, targets] that each can change to, and the factor that the changed bases give each rate."""
+    if len(rates.exchanges) == 1:
+        by_pair = xp.where(_IS_TRANSITION, rates.exchanges[0], 1.0)
+    else:
+        by_pair = xp.concatenate([xp.ones(1), rates.exchanges])
+    if not len(rates.multiple_hits):
+        return NEIGHBOURS, _PAIR_OF_NEIGHBOUR @ by_pair
+    # Relative to A and G under HKY too, so that the multiple-hit rates mean the same under both, and in HyPhy.
+    by_base = _PAIR_OF_BASES @ (by_pair / by_pair[0]) + np.eye(4)
+    double, triple = rates.multiple_hits
+    by_count = (_N_CHANGED == 1) + double * (_N_CHANGED == 2) + triple * (_N_CHANGED == 3)
+    return _EVERY_CODON, xp.kron(by_base, xp.kron(by_base, by_base)) * by_count
+
+
 def rate_parts(substitution: Substitution, rates: Rates, xp: Any) -> tuple[Any, Any, Any]:
-    """Synonymous and nonsynonymous rates [64, 12] to each codon's `NEIGHBOURS` at omega = 1, and the frequencies."""
+    """Synonymous and nonsynonymous rates at omega = 1, and the frequencies.
+
+    The rates are [64, 12], to each codon's `NEIGHBOURS`; with multiple hits they are [64, 64].
+    """
     frequencies, factors = substitution.frequencies_and_factors(rates, xp)
-    changes = xp.where(_IS_TRANSITION, rates.kappa, _IS_CHANGE) * factors[_CODONS, NEIGHBOURS] * frequencies[NEIGHBOURS]
+    targets, mutation = _mutation_rates(rates, xp)
+    is_synonymous = substitution.synonymous
+    if targets is NEIGHBOURS:
+        changes = mutation * factors[_CODONS, NEIGHBOURS] * frequencies[NEIGHBOURS]
+        is_synonymous = is_synonymous[_CODONS, NEIGHBOURS]
+    else:
+        changes = mutation * factors * frequencies
     # A codon of frequency zero is never entered, so its own rates must not set the pace of uniformisation.
     changes = changes * (frequencies > 0)[:, None]
-    is_synonymous = substitution.synonymous[_CODONS, NEIGHBOURS]
     return changes * is_synonymous, changes * ~is_synonymous, frequencies
+
+
+def _scaled_changes(
+    substitution: Substitution, rates: Rates, omegas: Any, mean_omegas: Any, xp: Any
+) -> tuple[Any, Any]:
+    """Rates [labels, 64, targets] in the unit of time in which the mean class has one substitution per codon."""
+    synonymous, nonsynonymous, frequencies = rate_parts(substitution, rates, xp)
+    mean_rates = frequencies @ synonymous.sum(1) + mean_omegas * (frequencies @ nonsynonymous.sum(1))
+    mean_rates = xp.where(mean_rates > 0, mean_rates, 1.0)  # no two codons in the data are neighbours
+    return (synonymous + omegas[:, None, None] * nonsynonymous) / mean_rates[:, None, None], frequencies
 
 
 def class_generators(
     substitution: Substitution, rates: Rates, omegas: jax.Array, mean_omegas: jax.Array
-) -> tuple[SingleChanges, jax.Array]:
-    """One class's generator for each label, and the frequencies. `omegas` and `mean_omegas` are [labels].
+) -> tuple[Generators, jax.Array]:
+    """One class's generator for each label, and the frequencies. `omegas` and `mean_omegas` are [labels]."""
+    changes, frequencies = _scaled_changes(substitution, rates, omegas, mean_omegas, jnp)
+    return AnyChanges(changes) if len(rates.multiple_hits) else SingleChanges(changes), frequencies
 
-    The unit of time is that in which the mean class has one substitution per codon.
-    """
-    synonymous, nonsynonymous, frequencies = rate_parts(substitution, rates, jnp)
-    mean_rates = frequencies @ synonymous.sum(1) + mean_omegas * (frequencies @ nonsynonymous.sum(1))
-    mean_rates = jnp.where(mean_rates > 0, mean_rates, 1.0)  # no two codons in the data are neighbours
-    changes = (synonymous + omegas[:, None, None] * nonsynonymous) / mean_rates[:, None, None]
-    return SingleChanges(changes), frequencies
+
+def rate_matrices(
+    substitution: Substitution, rates: Rates, omegas: Floats, mean_omegas: Floats
+) -> tuple[Floats, Floats]:
+    """The same on the host, as plain matrices [labels, 64, 64]."""
+    changes, frequencies = _scaled_changes(substitution, rates, omegas, mean_omegas, np)
+    matrices = np.zeros((len(omegas), STATES, STATES))
+    matrices[:, _CODONS, _mutation_rates(rates, np)[0]] = changes
+    return matrices - np.eye(STATES) * matrices.sum(-1, keepdims=True), frequencies
+
+
+def multiple_hit_share(substitution: Substitution, rates: Rates, mean_omega: float) -> float:
+    """The share of substitutions that change two or three bases at once."""
+    omega = np.array([mean_omega])
+    (matrix,), frequencies = rate_matrices(substitution, rates, omega, omega)
+    return float(frequencies @ (matrix * (_N_CHANGED > 1)).sum(1))
 
 
 def information_per_change(substitution: Substitution, rates: Rates) -> Rates:
@@ -135,8 +189,11 @@ def information_per_change(substitution: Substitution, rates: Rates) -> Rates:
     by_term = np.zeros(len(rates.frequency_terms))
     if isinstance(substitution, Estimated) and substitution.selection:  # mutation bias shows only in the changes
         by_term += 0.15 * substitution.base_design.any((0, 1))
-    # A change is a transition with odds of about kappa to 2, so this is a binomial's information.
-    return Rates(kappa=1.5 * rates.kappa / (2 + rates.kappa) ** 2, frequency_terms=by_term)
+    # A change is a transition with odds of about kappa to 2, or joins one of six pairs: a binomial's information.
+    others = 2.0 if len(rates.exchanges) == 1 else 1 + rates.exchanges.sum() - rates.exchanges
+    by_exchange = 0.75 * others * rates.exchanges / (others + rates.exchanges) ** 2
+    hits = rates.multiple_hits
+    return Rates(by_exchange, _SHARES_OF_HITS[: len(hits)] * hits**2 / (hits + _HIDDEN_HITS), by_term)
 
 
 def frequency_scores(substitution: Substitution, rates: Rates) -> Floats:

@@ -9,7 +9,7 @@ from jaxbeb.errors import InputError
 from jaxbeb.selection.models.catalog import FOREGROUND_DEFAULTS, M0, SITE_DEFAULTS, catalog
 from jaxbeb.selection.models.checks import check_model
 from jaxbeb.selection.models.model import CodonModel
-from jaxbeb.selection.models.parameters import CODON_RATIO, KAPPA, is_shared
+from jaxbeb.selection.models.modifiers import MULTIPLE_HITS, is_shared, shared_kind
 from jaxbeb.selection.models.priors import parse_prior
 from jaxbeb.selection.settings import FitRequest
 
@@ -50,7 +50,9 @@ def select_models(request: FitRequest, labels: Sequence[int], label_names: Mappi
     for option, settings in (("--fix", request.fix), ("--start", request.start)):
         for key in settings:
             if not any(_settings_for(model, {key: 0.0}) for model in models):
-                raise InputError(f"{option} {key}: no chosen model has that free parameter.", _parameter_list(models))
+                raise InputError(
+                    f"{option} {key}: no chosen model has that free parameter.", _parameter_list(models, request)
+                )
     for key in request.priors:
         if not any(key in model.prior for model in models):
             have = "; ".join(f"{model.name} has {' '.join(model.prior)}" for model in models if model.prior)
@@ -116,9 +118,9 @@ def _require_branch_test(models: Sequence[CodonModel]) -> None:
         )
 
 
-def _parameter_list(models: Sequence[CodonModel]) -> str:
+def _parameter_list(models: Sequence[CodonModel], request: FitRequest) -> str:
     return (
-        "All have kappa; "
+        f"All have {' '.join(request.modifiers.parameters)}; "
         + "; ".join(f"{model.name} has {' '.join(list(model.space.free)[:8])}" for model in models)
         + "."
     )
@@ -140,15 +142,18 @@ def _settings_for(model: CodonModel, settings: Mapping[str, float]) -> dict[str,
 def check_values(model: CodonModel, values: Mapping[str, float], option: str) -> None:
     """Refuse values outside their parameters' ranges. `option` names their source in the message."""
     for name, value in values.items():
-        kind = model.parameters.get(name, KAPPA if name == "kappa" else CODON_RATIO)
-        lower = 0.0 if kind.lower <= _STANDS_FOR_ZERO and name in model.parameters else kind.lower
+        kind = model.parameters.get(name) or shared_kind(name)
+        assert kind, name
+        may_be_zero = name in model.parameters or name in MULTIPLE_HITS
+        lower = 0.0 if kind.lower <= _STANDS_FOR_ZERO and may_be_zero else kind.lower
         if not lower <= value <= kind.upper:
             raise InputError(
                 f"{option} {name}={value:g}: out of range.",
                 f"In {model.name} it runs from {lower:g} to {kind.upper:g}.",
             )
-    for simplex in model.space.simplexes:
-        if sum(values.get(name, 0.0) for name in simplex.parameters) > 1 + _ROUNDING:
+    rate_shares = [name for name in values if name.startswith("rate_p")]
+    for names in (*(simplex.parameters for simplex in model.space.simplexes), rate_shares):
+        if sum(values.get(name, 0.0) for name in names) > 1 + _ROUNDING:
             raise InputError(
                 f"{option.rstrip(':')}: the proportions of {model.name} add up to more than 1.", "Lower one of them."
             )

@@ -1,4 +1,4 @@
-"""Codon and base frequencies, counted from an alignment as codeml counts them."""
+"""Codon and base frequencies, counted from an alignment as codeml counts them, and corrected as HyPhy does."""
 
 from typing import NamedTuple
 
@@ -6,9 +6,11 @@ import numpy as np
 
 from jaxbeb.core.alignment import Alignment, allowed_bases, allowed_codons, is_resolved
 from jaxbeb.core.arrays import Flags, Floats
+from jaxbeb.core.genetic_code import CODON_BASES
 
 _ROUNDS = 20
 _SETTLED = 1e-8
+_CORRECTION_ROUNDS = 200  # about ten are needed, unless the counts force some codon's frequency to 0
 
 
 class Counts(NamedTuple):
@@ -40,6 +42,21 @@ def count_frequencies(alignment: Alignment) -> Counts:
         if all(np.linalg.norm(new - old) < _SETTLED for new, old in zip(counts, previous, strict=True)):
             break
     return counts
+
+
+def corrected_for_stops(counted: Floats, sense: Flags) -> Floats:
+    """CF3x4 (Kosakovsky Pond et al. 2010): tables [3, 4] whose product over sense codons has the counted marginals."""
+    tables = counted.copy()
+    for _ in range(_CORRECTION_ROUNDS):
+        previous = tables.copy()
+        for position in range(3):
+            codons = sense * tables[np.arange(3), CODON_BASES].prod(1)
+            marginal = np.bincount(CODON_BASES[:, position], codons)
+            tables[position] *= counted[position] / np.where(marginal > 0, marginal, 1.0)
+            tables[position] /= tables[position].sum()
+        if np.abs(tables - previous).max() < _SETTLED / 100:
+            break
+    return tables
 
 
 def _shared(allowed: Flags, frequencies: Floats, weights: Floats) -> Floats:

@@ -88,12 +88,6 @@ KAPPA = Positive(1e-4, 999, typical=(1, 5))
 CODON_RATIO = Positive(math.exp(-29), math.exp(29), typical=(0.5, 2), shift=1e-3)
 LONGEST_BRANCH = 50.0
 LENGTH_SCALE = "length_scale"  # multiplies branch lengths that are proportional to the tree's
-FREQUENCY_PREFIXES = ("freq_", "fitness_")  # which of these exist depends on the data, so the fit checks them
-
-
-def is_shared(name: str) -> bool:
-    """Whether a parameter belongs to the substitution model, which all codon models have."""
-    return name == "kappa" or name.startswith(FREQUENCY_PREFIXES)
 
 
 class Simplex:

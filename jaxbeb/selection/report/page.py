@@ -5,7 +5,7 @@ import numpy as np
 from jaxbeb.output.analysis import Page, Report
 from jaxbeb.output.gallery import Gallery, Placed
 from jaxbeb.output.text import file_name
-from jaxbeb.selection.models.parameters import FREQUENCY_PREFIXES
+from jaxbeb.selection.models.modifiers import FREQUENCY_PREFIXES
 from jaxbeb.selection.report import figures, tables, wording
 from jaxbeb.selection.report.methods import methods
 from jaxbeb.selection.report.site_table import list_name, site_table

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from jaxbeb.output.text import Lines, aligned, joined, short, wrapped
-from jaxbeb.selection.models.parameters import FREQUENCY_PREFIXES
+from jaxbeb.selection.models.modifiers import FREQUENCY_PREFIXES
 from jaxbeb.selection.report import wording
 from jaxbeb.selection.report.wording import CONFIDENT, LISTED_FROM, SiteList, branch_name, p_value
 from jaxbeb.selection.results import FitResults, ModelFit, RatioTest

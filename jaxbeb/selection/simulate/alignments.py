@@ -53,7 +53,7 @@ def simulate(design: Design, seed: Sequence[int]) -> Simulated:
     proportions = np.maximum(table.proportions, 0.0)
     omegas = np.array(table.omegas, float)
     class_of_site = rng.choice(len(proportions), design.n_codons, p=proportions / proportions.sum())
-    substitution = given_frequencies(design, values["kappa"])
+    substitution = given_frequencies(design, values)
 
     # Sizes come in a few steps, so that few programs are compiled.
     label_capacity = bucket(design.model.n_labels, 2, 4)

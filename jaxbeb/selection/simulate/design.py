@@ -10,6 +10,7 @@ from jaxbeb.core.arrays import Floats
 from jaxbeb.core.genetic_code import GeneticCode
 from jaxbeb.core.tree import Tree
 from jaxbeb.selection.models.model import CodonModel
+from jaxbeb.selection.models.modifiers import Modifiers
 from jaxbeb.selection.models.parameters import Omega, Proportion, Values
 from jaxbeb.selection.models.priors import Dirichlet, Prior, Uniform
 from jaxbeb.selection.results import ModelFit
@@ -27,6 +28,7 @@ class Design:
     selection_on_codons: bool = False  # FMutSel's
     priors: Mapping[str, Prior] = field(default_factory=dict)  # on the other parameters
     like: Alignment | None = None  # whose gaps and ambiguous bases are missing from every replicate too
+    modifiers: Modifiers = field(default_factory=Modifiers)
 
     def draw(self, rng: np.random.Generator) -> dict[str, float]:
         """One replicate's parameters: the given values, and a draw from each prior."""

@@ -68,7 +68,7 @@ def _run_batch(job: Job, size: int, numbers: Sequence[int]) -> list[Replicate]:
 def _run(job: Job, number: int, warm_start: WarmStart = no_warm_start) -> tuple[Replicate, Fitter]:
     simulated = simulate(job.design, (*job.seed, number))
     request = job.request
-    gene = Gene(simulated.alignment, job.tree, request.codon_freq, request.estimate_freq)
+    gene = Gene.as_requested(simulated.alignment, job.tree, request)
     fitter = Fitter(gene, request.branch_lengths, job.selection.base, warm_start)
     unfitted = Replicate(1, number, simulated.values, (simulated.omegas > 1).astype(int), {}, ())
     return _fitted(job, unfitted, fitter), fitter

@@ -109,7 +109,7 @@ def test_a_stored_fit_gives_back_its_own_process(codon_freq, selected_gene, tmp_
     design = read_design(Simulation(from_fit=tmp_path, parameters={"omega0": 0.5}), seed=1).design
     assert (design.tree.newick(), design.n_codons) == (fit.tree, 120)
     assert design.values == {"kappa": estimates(fit)["kappa"], "p0": estimates(fit)["p0"], "omega0": 0.5}
-    gene, simulated = Gene(inputs.alignment, inputs.tree, codon_freq), given_frequencies(design, 2.0)
+    gene, simulated = Gene(inputs.alignment, inputs.tree, codon_freq), given_frequencies(design, {"kappa": 2.0})
     rates = gene.rates_of(estimates(fit))
     frequencies, factors = gene.substitution.frequencies_and_factors(rates, np)
     np.testing.assert_allclose(simulated.factors * simulated.frequencies, factors * frequencies, rtol=1e-9)
