@@ -41,6 +41,8 @@ class Report:
     page: Callable[[Any, Gallery], Page]
     tables: Tables
     compared: Tables = field(default_factory=dict)  # what a sweep sets side by side
+    # Further files, by name, for the results that have their text
+    texts: Mapping[str, Callable[[Any], str | None]] = field(default_factory=dict)
 
 
 class WholeJob(NamedTuple):

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from jaxbeb.output.results import Floats, IfAny, InputFile, Integers, Notices, Results
+from jaxbeb.selection.checks.results import Refits, SpanTree, Verdict
 
 SIGNIFICANCE = 0.05
+CONFIDENT = 0.95  # the posterior probability above which a site is called
 MOSTLY_MISSING = 0.5  # the share of sequences above which a column counts as gapped
 
 
@@ -115,6 +117,10 @@ class RatioTest:
     p_holm: IfAny[float] = None
     caveats: IfAny[tuple[str, ...]] = None  # each completes "The result ..."
 
+    @property
+    def decisive_p(self) -> float:
+        return self.p_value if self.p_holm is None else self.p_holm
+
 
 @dataclass(frozen=True, eq=False)
 class Bootstrap:
@@ -182,3 +188,6 @@ class FitResults(Results):
     each_branch: tuple[BranchTests, ...]
     notices: Notices
     bootstraps: IfAny[tuple[Bootstrap, ...]] = None
+    verdicts: IfAny[tuple[Verdict, ...]] = None  # results from before 0.6.0 have none
+    refits: IfAny[Refits] = None
+    spans: IfAny[tuple[SpanTree, ...]] = None  # if the user gave each a tree; a fit's `tree` then joins them at the root

@@ -102,6 +102,7 @@ def analyse_gene(
     store: Store | None = None,
 ) -> FitResults:
     """Fit and test the models. `store` keeps the replicates of a bootstrap as they finish."""
+    from jaxbeb.selection.checks.conclusion import conclude
     from jaxbeb.selection.checks.fixed_lengths import analyse_at_fixed_lengths
     from jaxbeb.selection.fit.analysis import analyse
     from jaxbeb.selection.fit.optimum import no_warm_start
@@ -111,6 +112,8 @@ def analyse_gene(
     checked_analyse = analyse_at_fixed_lengths if request.branch_lengths == "fixed" else analyse
     found = checked_analyse(gene, inputs.selection, request, progress, warm_start or no_warm_start)
     bootstraps, more = _bootstraps(gene, found, inputs, request, store, progress) if request.bootstrap else ([], [])
+    conclusion = conclude(found, bootstraps, inputs, request, progress)
+    more += conclusion.notices
     per_branch = {f"{name} on branch {one.branch}": fit for one in found.each_branch for name, fit in one.fits.items()}
     every_fit = found.fits | per_branch
     return FitResults(
@@ -123,10 +126,12 @@ def analyse_gene(
         sites=inputs.sites,
         branches=Branches(tuple(inputs.tree.branch_names()), inputs.tree.labels, inputs.label_names or None),
         fits=found.fits,
-        tests=tuple(found.tests),
-        each_branch=tuple(found.each_branch),
+        tests=conclusion.tests,
+        each_branch=conclusion.each_branch,
         notices=(*inputs.notices, *found.notices, *doubts(every_fit), *narrow_priors(every_fit, request), *more),
         bootstraps=tuple(bootstraps) or None,
+        verdicts=conclusion.verdicts,
+        refits=conclusion.refits,
     )
 
 

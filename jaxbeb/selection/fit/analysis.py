@@ -15,7 +15,7 @@ from jaxbeb.errors import InputError
 from jaxbeb.runtime.threads import in_background, map_overlapping
 from jaxbeb.selection.fit.description import describe, ratio_tests_of
 from jaxbeb.selection.fit.each_branch import fit_each_branch
-from jaxbeb.selection.fit.fitting import Fitter
+from jaxbeb.selection.fit.fitting import Fits, Fitter
 from jaxbeb.selection.fit.optimum import Optimum, WarmStart, no_warm_start
 from jaxbeb.selection.likelihood import beta
 from jaxbeb.selection.likelihood.gene import Gene
@@ -35,6 +35,9 @@ class Findings(NamedTuple):
     tests: list[RatioTest]
     each_branch: list[BranchTests]
     notices: list[Notice]
+    one_ratio: Optimum
+    optima: Fits
+    optima_by_branch: list[Fits]  # empty for a branch that needs no check
 
 
 def analyse(
@@ -65,14 +68,15 @@ def analyse(
         fits[name] = next(summaries)
     tests, notices = ratio_tests_of(optima.keys(), optima)
     each_branch: list[BranchTests] = []
+    by_branch: list[Fits] = []
     if request.each_branch:
         announce("Testing branches")
-        each_branch, more = fit_each_branch(
+        each_branch, by_branch, more = fit_each_branch(
             fitter, selection.models, optima, request, lambda: announce("Testing branches")
         )
         notices += more
     notices += uninformative(fitter, [model for model in models if model.needs_labels])
-    return Findings(fits, tests, each_branch, list(dict.fromkeys(notices)))
+    return Findings(fits, tests, each_branch, list(dict.fromkeys(notices)), fitter.one_ratio(), optima, by_branch)
 
 
 def start_fitter(

@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 
 from jaxbeb.core.notices import Notice
-from jaxbeb.selection.checks import robustness
 from jaxbeb.selection.fit import ratio_tests
 from jaxbeb.selection.fit.fitting import Fitter, contains
 from jaxbeb.selection.fit.intervals import omega_intervals
@@ -76,7 +75,7 @@ def site_posteriors(
 
 
 def ratio_tests_of(
-    alternatives: Iterable[str], optima: Mapping[str, Optimum], with_caveats: bool = True
+    alternatives: Iterable[str], optima: Mapping[str, Optimum]
 ) -> tuple[list[RatioTest], list[Notice]]:
     """The tests of these models against their nulls, and a notice for each that fixed values make invalid."""
     tests, notices = [], []
@@ -98,29 +97,16 @@ def ratio_tests_of(
                 )
                 continue
             statistic = 2 * gain if gain > SAME_FIT else 0.0
-            p_value = partial(ratio_tests.p_value, df=df, mixture=nested.test.mixture)
-            finds_selection = nested.test.of_selection and p_value(statistic) < SIGNIFICANCE
             tests.append(
                 RatioTest(
                     null=nested.name,
                     alternative=name,
                     statistic=statistic,
                     df=df,
-                    p_value=p_value(statistic),
+                    p_value=ratio_tests.p_value(statistic, df, nested.test.mixture),
                     null_distribution=ratio_tests.distribution_name(df, nested.test.mixture),
                     question=nested.test.question,
                     of_selection=nested.test.of_selection,
-                    caveats=_caveats(null, alternative, p_value) if finds_selection and with_caveats else None,
                 )
             )
     return tests, notices
-
-
-def _caveats(null: Optimum, alternative: Optimum, p_value: Callable[[float], float]) -> tuple[str, ...] | None:
-    """Any reasons to think that a significant test rests on very little of the alignment."""
-    gene = null.objective.likelihood.gene
-    alignment = gene.alignment
-    by_site = 2 * (alternative.by_pattern - null.by_pattern)[gene.patterns.of_site]
-    gapped = alignment.missing() > MOSTLY_MISSING
-    found = robustness.caveats(by_site, list(map(str, alignment.columns)), gapped, lambda s: p_value(s) < SIGNIFICANCE)
-    return tuple(found) or None

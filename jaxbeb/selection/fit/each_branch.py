@@ -18,17 +18,18 @@ from jaxbeb.selection.settings import FitRequest
 
 def fit_each_branch(
     fitter: Fitter, models: Sequence[CodonModel], unlabelled: Fits, request: FitRequest, finished: Callable[[], None]
-) -> tuple[list[BranchTests], list[Notice]]:
+) -> tuple[list[BranchTests], list[Fits], list[Notice]]:
     """Fit and test the labelled models with each branch as the foreground.
 
     The `unlabelled` fits, and their surrogate table, are shared. Sites are sought only where a test passes on its own.
+    Each branch's optima come back too, where the checks may need them.
     """
     models = [model for model in models if not model.label_per_branch]
     labelled = [model.name for model in models if model.needs_labels]
     count = fitter.gene.tree.n_branches
     fitter.explorer()  # measured once, before the threads fork it
 
-    def on_branch(branch: int) -> tuple[BranchTests, list[Notice]]:
+    def on_branch(branch: int) -> tuple[BranchTests, Fits, list[Notice]]:
         own = fitter.forked((np.arange(count) == branch).astype(int))
         optima = own.fit_all(models, known=unlabelled)
         tests, notices = ratio_tests_of(labelled, optima)
@@ -39,10 +40,10 @@ def fit_each_branch(
         for name in nulls & set(labelled):  # for each site's share of the statistic
             fits[name] = replace(fits[name], site_lnL=optima[name].by_pattern[fitter.gene.patterns.of_site])
         finished()
-        return BranchTests(branch + 1, fits, tuple(tests)), notices
+        return BranchTests(branch + 1, fits, tuple(tests)), optima if passed or request.checks == "all" else {}, notices
 
-    results, notices = zip(*map_on_cores(on_branch, range(count)), strict=True)
-    return _with_holms_correction(results), [notice for of_branch in notices for notice in of_branch]
+    results, kept, notices = zip(*map_on_cores(on_branch, range(count)), strict=True)
+    return _with_holms_correction(results), list(kept), [notice for of_branch in notices for notice in of_branch]
 
 
 def _with_holms_correction(results: Sequence[BranchTests]) -> list[BranchTests]:

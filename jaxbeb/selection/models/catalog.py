@@ -21,6 +21,13 @@ SITES_DIFFER = Test(False, "Does omega vary among sites?" + NOT_OF_SELECTION)
 BRANCHES_DIFFER = Test(False, "Does omega vary among branches?" + NOT_OF_SELECTION)
 CLADES_DIVERGE = Test(False, "Do some sites have different omegas in the clades?" + NOT_OF_SELECTION)
 THIRD_CLASS = Test(False, "Is there a third class of sites, divergent or not?" + NOT_OF_SELECTION)
+_SHORT_QUESTIONS = {SITES_SELECTED.question: "sites", FOREGROUND_SELECTED.question: "foreground"}
+
+
+def short_question(question: str) -> str:
+    """A word for each of the two questions of positive selection, and any other as it is asked."""
+    return _SHORT_QUESTIONS.get(question, question.removesuffix(NOT_OF_SELECTION))
+
 
 M0 = CodonModel(
     name="M0",
@@ -124,7 +131,8 @@ M8 = CodonModel(
     selected=("s",),
     prior={"p0": Dirichlet(1, 1), "p": Uniform(0, 2), "q": Uniform(0, 2), "omega_s": Uniform(1, 11)},
     nested=(
-        replace(_M7_WITH_NO_EXTRA_CLASS, test=SITES_SELECTED),
+        # M7 has no neutral class, so M8's extra class can win by being one.
+        replace(_M7_WITH_NO_EXTRA_CLASS, test=replace(SITES_SELECTED, decisive=False)),
         Nested("M8a", test=replace(SITES_SELECTED, mixture=True)),
     ),
 )

@@ -55,13 +55,18 @@ class ClassTable(NamedTuple):
 
 @dataclass(frozen=True)
 class Test:
-    """A likelihood-ratio test. `mixture` takes an equal mixture of 0 and the chi-square as the null distribution."""
+    """A likelihood-ratio test. `mixture` takes an equal mixture of 0 and the chi-square as the null distribution.
+
+    A test that is not `decisive` can pass without selection, and so never gives the verdict "selected" by itself.
+    """
 
     __test__ = False  # not one of pytest's
 
     of_selection: bool
     question: str
     mixture: bool = False
+    decisive: bool = True
+    idle_parameters: int = 0
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """What can be added to any codon model, and the parameters that all of a gene's site classes then share."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from dataclasses import dataclass
 from typing import Literal
 
@@ -84,6 +85,11 @@ class Modifiers:
             relative.insert(0, relative[0] * values[name])
         mean = sum(share * rate for share, rate in zip(shares, relative, strict=True))
         return shares, [rate / mean for rate in relative]
+
+    def site_rate_values(self, shares: Sequence[float], rates: Sequence[float]) -> dict[str, float]:
+        """The parameters that give these `site_rates`, up to their mean."""
+        ratios = (slower / faster for slower, faster in pairwise(rates))
+        return dict(zip(self._share_names, shares, strict=False)) | dict(zip(self._ratio_names, ratios, strict=True))
 
     def derived(self, values: Mapping[str, Number]) -> dict[str, Number]:
         """The figures that people quote of the site rates: each class's, and their variance."""

@@ -74,6 +74,14 @@ class LogSpacedUniform(Uniform):
         return centres[:, None], np.diff(edges) / (self.upper - self.lower)
 
 
+class FineNearOne(Uniform):
+    """The same density on cells that widen from the lower end, so that an omega of 1.2 is told from 1 and from 1.5."""
+
+    def grid(self, size: int) -> tuple[Floats, Floats]:
+        edges = self.lower + (self.upper - self.lower) * np.linspace(0, 1, size + 1) ** 2
+        return (edges[:-1] + edges[1:])[:, None] / 2, np.diff(edges) / (self.upper - self.lower)
+
+
 @dataclass(frozen=True, init=False)
 class Dirichlet:
     """Over two or three proportions. Dirichlet(2, 1) is the paper's density 2 p0."""

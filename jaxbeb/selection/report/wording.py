@@ -6,6 +6,7 @@ from typing import NamedTuple
 from jaxbeb.core.arrays import Floats
 from jaxbeb.output.text import short
 from jaxbeb.selection.results import (
+    CONFIDENT,
     SIGNIFICANCE,
     Bootstrap,
     FitResults,
@@ -17,7 +18,6 @@ from jaxbeb.selection.results import (
 )
 
 LISTED_FROM = 0.5
-CONFIDENT = 0.95
 BRANCH_LENGTHS = {
     "estimate": "estimated",
     "fixed": "fixed as in the tree",

@@ -20,7 +20,8 @@ from jaxbeb.selection.report import wording
 from jaxbeb.selection.results import SIGNIFICANCE
 from jaxbeb.selection.scan import tables
 from jaxbeb.selection.scan.results import GeneOutcome, GeneVerdict, ScanResults, family_of
-from jaxbeb.selection.scan.verdicts import question_of, short_question, verdicts_of
+from jaxbeb.selection.models.catalog import short_question
+from jaxbeb.selection.scan.verdicts import question_of, verdicts_of
 
 _MOST_LISTED = 25
 _SUBJECTS = {

@@ -8,8 +8,6 @@ from jaxbeb.selection.models.catalog import FOREGROUND_SELECTED, NOT_OF_SELECTIO
 from jaxbeb.selection.results import SIGNIFICANCE
 from jaxbeb.selection.scan.results import GeneOutcome, GeneTest, GeneVerdict, ScanResults, TestFamily, family_of
 
-_SHORT_QUESTIONS = {SITES_SELECTED.question: "sites", FOREGROUND_SELECTED.question: "foreground"}
-
 
 def verdicts_of(results: ScanResults) -> tuple[GeneVerdict, ...]:
     """Release 0.4.0 stored the tests alone, from which the verdicts follow."""
@@ -54,11 +52,6 @@ def _gene_p_value(tests: Sequence[GeneTest]) -> float:
         if test.bootstrap_p is not None and test.bootstrap_p > SIGNIFICANCE:
             by_branch[test.branch].append(test.bootstrap_p)
     return min(len(by_branch) * min(map(max, by_branch.values())), 1.0)
-
-
-def short_question(question: str) -> str:
-    """A word for each of the two questions of positive selection, and any other as it is asked."""
-    return _SHORT_QUESTIONS.get(question, question.removesuffix(NOT_OF_SELECTION))
 
 
 def with_q_values(genes: Sequence[GeneOutcome], rule: str) -> tuple[tuple[GeneOutcome, ...], tuple[TestFamily, ...]]:

@@ -10,7 +10,7 @@ from jaxbeb.selection.fit.fitting import Fitter
 from jaxbeb.selection.fit.intervals import omega_end
 from jaxbeb.selection.fit.optimum import Optimum
 from jaxbeb.selection.models.model import CodonModel
-from jaxbeb.selection.models.parameters import Omega
+from jaxbeb.selection.models.parameters import Omega, Values
 from jaxbeb.selection.models.priors import ExtensibleUniform, LogSpacedUniform, Uniform
 from jaxbeb.selection.results import SitePosteriors
 from jaxbeb.selection.settings import BebLengths
@@ -29,7 +29,8 @@ def beb_posteriors(fitter: Fitter, optimum: Optimum, size: int, rule: BebLengths
     held = optimum
     widened = {}
     if rule == "prior":
-        held = _within_prior(fitter, optimum)
+        if narrowed := narrowed_to_prior(model, optimum.estimate.values):
+            held = fitter.fit(narrowed, {}, optimum)
         widened = _widened_priors(fitter, held)
     posteriors = bayes(held, {**model.prior, **widened}, size)
 
@@ -53,17 +54,15 @@ def _omega_priors(model: CodonModel) -> dict[str, Uniform]:
     }
 
 
-def _within_prior(fitter: Fitter, optimum: Optimum) -> Optimum:
-    """The best fit in which no omega exceeds a prior that cannot be widened."""
-    model = optimum.objective.model
-    values = optimum.estimate.values
+def narrowed_to_prior(model: CodonModel, values: Values) -> CodonModel | None:
+    """The model in which no omega can exceed a prior that cannot be widened, if one of these values does."""
     tops = {
         name: prior.upper for name, prior in _omega_priors(model).items() if not isinstance(prior, ExtensibleUniform)
     }
     if all(values[name] <= top for name, top in tops.items()):
-        return optimum
+        return None
     narrowed = {name: Omega(model.parameters[name].lower, top) for name, top in tops.items()}
-    return fitter.fit(replace(model, parameters={**model.parameters, **narrowed}), {}, optimum)
+    return replace(model, parameters={**model.parameters, **narrowed})
 
 
 def _widened_priors(fitter: Fitter, optimum: Optimum) -> dict[str, LogSpacedUniform]:

@@ -94,4 +94,4 @@ def _fitted(job: Job, replicate: Replicate, fitter: Fitter) -> Replicate:
             if found and found.p_positive is not None
         }
         replicate.fits[name] = ReplicateFit(optimum.lnL, optimum.converged, dict(optimum.estimate.values), p_positive)
-    return replace(replicate, tests=tuple(ratio_tests_of(optima, optima, with_caveats=False)[0]))
+    return replace(replicate, tests=tuple(ratio_tests_of(optima, optima)[0]))

@@ -1,0 +1,106 @@
+"""What each check changed and what its failure means, in plain words."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from jaxbeb.core.notices import Notice
+from jaxbeb.core.words import listed
+from jaxbeb.output.text import short
+from jaxbeb.selection.checks.results import Check, MisalignedStretch, Refits
+
+_MOST_STRETCHES = 4  # named in one sentence
+_KINDS = {"frameshift": "out of frame", "shifted": "shifted by whole codons", "unrelated": "unlike the others"}
+
+DESCRIPTIONS = {
+    "bootstrap": "by parametric bootstrap",
+    "misalignment": "with the misaligned stretches masked",
+    "recombination": "with a tree for each span",
+    "nucleotide rates": "with a rate for each pair of bases",
+    "multiple hits": "with two- and three-base changes",
+    "rate variation": "with site-rate variation",
+    "wider model": "under the wider model",
+    "gapped columns": "without the columns that are gaps in most sequences",
+}
+_CAUSES = {
+    "bootstrap": "The chi-square distribution does not suit this gene",
+    "other test": "The tests disagree",
+    "recombination": "Recombination explains the signal, since different parts of the gene follow different trees",
+    "nucleotide rates": "The classical model of mutation explains the signal, since it fits these bases badly",
+    "multiple hits": "Mutations that change two or three bases of a codon at once explain the signal",
+    "rate variation": "Sites that are fast in their synonymous changes too explain the signal",
+    "wider model": "Rate variation among sites and changes of two or three bases together explain the signal",
+    "sequence": "The signal rests on one sequence, which may be miscalled, misaligned or a paralogue",
+    "codons": "The signal rests on very few codons, whose alignment and sequences should be checked",
+    "gapped columns": "The signal rests on columns that most sequences lack, which are often misaligned",
+}
+
+
+def stretches_in_words(stretches: Sequence[MisalignedStretch]) -> str:
+    """The strongest few, as in "codons 10-21 of 'human' (out of frame)"."""
+    strongest = sorted(stretches, key=lambda one: -one.log_odds)[:_MOST_STRETCHES]
+    named = [f"codons {one.first}-{one.last} of {listed(one.sequences, 3)} ({_KINDS[one.kind]})" for one in strongest]
+    if len(stretches) > len(named):
+        named.append(f"and {len(stretches) - len(named)} more")
+    return "; ".join(named)
+
+
+def without_codons(columns: Sequence[int]) -> str:
+    return f"without codon{'s' if columns[1:] else ''} {' and '.join(map(str, columns))}"
+
+
+def without_sequence(name: str) -> str:
+    return f"without the sequence {short(name, 60)!r}"
+
+
+def reason(check: Check, misaligned: Sequence[MisalignedStretch] = ()) -> str:
+    """Why a verdict is fragile, given the check that explains it."""
+    if check.name == "misalignment":
+        cause = f"Misalignment explains the signal, in {stretches_in_words(misaligned)}"
+    else:
+        cause = _CAUSES[check.name]
+    return f"{cause}: {check.description}, p = {check.p_value:.2g}."
+
+
+def weak_null(null: str, alternative: str) -> str:
+    """The reason for a test whose null has no neutral class."""
+    return (
+        f"Only {null} v {alternative} is significant, and sites that evolve neutrally are enough to pass it. "
+        f"A claim of selection needs M8a v M8 or M1a v M2a."
+    )
+
+
+def warning(check: Check) -> str:
+    """For a check that weakens a verdict."""
+    return (
+        f"The test is not significant {check.description} (p = {check.p_value:.2g}). Check the alignment and the "
+        "sequences there."
+    )
+
+
+def caveat(check: Check) -> str:
+    """The same, to complete "The result ..."."""
+    return f"is not significant {check.description} (p = {check.p_value:.2g}, after refitting)."
+
+
+def screen_notices(refits: Refits, checks: Sequence[Check]) -> list[Notice]:
+    """What the screens found, and any refit that stopped short."""
+    notices = []
+    if refits.misaligned:
+        columns = np.unique(np.concatenate([np.arange(one.first, one.last + 1) for one in refits.misaligned]))
+        text = (
+            f"These stretches look misaligned: {stretches_in_words(refits.misaligned)}. The checks leave them out, "
+            "and the classical fits do not. masked.fasta is the alignment without them."
+        )
+        notices.append(Notice("misaligned", text, "warning", columns=columns))
+    if refits.spans:
+        text = (
+            f"The gene looks recombinant (p = {refits.recombination_p_value:.2g}), or else the tree is wrong for part "
+            f"of it. The checks give each of codons {', '.join(span.columns for span in refits.spans)} its own tree, "
+            "as span_trees.nex does; the classical fits do not."
+        )
+        notices.append(Notice("recombinant", text, "warning"))
+    if stopped := list(dict.fromkeys(check.description for check in checks if not check.converged)):
+        text = f"The refit did not converge {'; '.join(stopped)}. Do not rely on that check."
+        notices.append(Notice("unconverged-check", text, "warning"))
+    return notices

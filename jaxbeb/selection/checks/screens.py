@@ -1,0 +1,79 @@
+"""What is wrong with a gene's data whatever the test: misaligned stretches, and recombination."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from jaxbeb.core.alignment import Alignment
+from jaxbeb.core.arrays import Integers, as_ranges
+from jaxbeb.selection.checks import misalignment, recombination
+from jaxbeb.selection.checks.results import MisalignedStretch, SpanTree
+from jaxbeb.selection.fit.optimum import Optimum
+from jaxbeb.selection.likelihood.gene import Gene
+from jaxbeb.selection.spans import carried_labels, joined
+
+
+class Screens:
+    """Each screen is run once, when a test first needs it."""
+
+    def __init__(self, one_ratio: Optimum, sequences: tuple[str, ...]) -> None:
+        """The gene of `one_ratio` has a row for each of the `sequences` or, if the user gave spans, several."""
+        self._one_ratio = one_ratio
+        self.gene = one_ratio.objective.likelihood.gene
+        self.sequences = sequences
+
+    @cached_property
+    def _stretches(self) -> list[misalignment.Stretch]:
+        return misalignment.find_stretches(self._one_ratio)
+
+    @cached_property
+    def _masked(self) -> Alignment:
+        return misalignment.masked(self.gene.alignment, self._stretches)
+
+    @cached_property
+    def recombination(self) -> recombination.Screen | None:
+        """Nothing if the user has given each span its tree."""
+        if len(self.gene.alignment.names) > len(self.sequences):
+            return None
+        return recombination.screen(self._masked, self.gene.tree)
+
+    @property
+    def misaligned(self) -> tuple[MisalignedStretch, ...]:
+        columns = self.gene.alignment.columns.tolist()
+        return tuple(
+            MisalignedStretch(
+                sequences=tuple(dict.fromkeys(self.sequences[row % len(self.sequences)] for row in one.rows)),
+                first=columns[one.first],
+                last=columns[one.last],
+                kind=one.kind,
+                log_odds=one.log_odds,
+            )
+            for one in self._stretches
+        )
+
+    @property
+    def span_trees(self) -> tuple[SpanTree, ...]:
+        spans = self.recombination.spans if self.recombination else []
+        columns = self.gene.alignment.columns
+        # A span takes in any columns that were dropped from within it, or from before it.
+        ends = [0, *(int(columns[span.sites[-1]]) for span in spans)]
+        return tuple(
+            SpanTree(span.name, as_ranges(np.arange(start, end) + 1), span.tree.newick())
+            for span, start, end in zip(spans, ends, ends[1:], strict=False)
+        )
+
+    def masked_gene(self, labels: Integers) -> Gene:
+        """The gene without its misaligned cells, and with these labels on its branches."""
+        return replace(self.gene, alignment=self._masked, tree=replace(self.gene.tree, labels=labels))
+
+    def gene_in_spans(self, labels: Integers) -> Gene | None:
+        """The same with a tree for each span, if the screen found any and each label is a branch of one of them."""
+        if not (self.recombination and self.recombination.spans):
+            return None
+        labelled = replace(self.gene.tree, labels=labels)
+        spans = [span._replace(tree=carried_labels(labelled, span.tree)) for span in self.recombination.spans]
+        alignment, tree = joined(self._masked, spans)
+        if set(tree.labels.tolist()) != set(labels.tolist()):
+            return None
+        return replace(self.gene, alignment=alignment, tree=tree)
