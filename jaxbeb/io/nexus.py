@@ -122,17 +122,25 @@ def _labelled(source: Source, matrix: str, taxa: list[str], length: int, is_inte
     return "".join(f"\n{label} {row}" for label, row in zip(cycle(labels), rows))
 
 
-def find_spans(source: Source) -> list[str]:
-    """The names of the character sets, or of the parts of a partition, that are runs of sites, not codon positions."""
-    named_sites = []
+def find_spans(source: Source) -> list[tuple[str, str, int]]:
+    """(name, sites as written, line) of the character sets and parts of a partition that are runs of sites.
+
+    Codon positions are not, and a partition that only repeats the sets adds nothing.
+    """
+    by_command: dict[str, list[tuple[str, str, int]]] = {"charset": [], "charpartition": []}
     for _, command, found in _commands(source) if is_nexus(source) else ():
-        name, _, sites = found[2].partition("=")
-        if command == "charset":
-            named_sites.append((name, sites))
-        elif command == "charpartition":
-            named_sites += [part.partition(":")[::2] for part in sites.split(",")]
-    runs = (name for name, sites in named_sites if re.search(r"[0-9]\s*-", sites) and "\\" not in sites)
-    return list(dict.fromkeys(" ".join(_words(name)) for name in runs))
+        if command not in by_command:
+            continue
+        name, _, sites = re.sub(_COMMENT, " ", found[2]).partition("=")
+        parts = [(name, sites)] if command == "charset" else [part.partition(":")[::2] for part in sites.split(",")]
+        line = source.line_at(found.start(1))
+        by_command[command] += [
+            (" ".join(_words(name)), " ".join(sites.split()).replace(" -", "-").replace("- ", "-"), line)
+            for name, sites in parts
+            if re.search(r"[0-9]\s*-", sites) and "\\" not in sites
+        ]
+    in_sets = {sites for _, sites, _ in by_command["charset"]}
+    return by_command["charset"] + [part for part in by_command["charpartition"] if part[1] not in in_sets]
 
 
 def tree_titles(source: Source) -> list[str]:

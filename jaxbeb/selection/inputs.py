@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
@@ -19,18 +20,19 @@ from jaxbeb.errors import InputError
 from jaxbeb.io.alignment import read_alignment
 from jaxbeb.io.name_map import NameMap
 from jaxbeb.io.names import NameIndex
-from jaxbeb.io.span_trees import refuse_span_trees
+from jaxbeb.io.span_trees import SpanTree, read_span_trees, span_notice
 from jaxbeb.io.text import Source, read_source
 from jaxbeb.io.tree import ReadTree, read_tree
 from jaxbeb.output.results import InputFile
 from jaxbeb.runtime.memory import require_memory
 from jaxbeb.selection.foreground import is_joined_to_background, mark_foreground, split_mark, without_absent_tips
-from jaxbeb.selection.likelihood.memory import require_room_for
+from jaxbeb.selection.likelihood.memory import estimated_bytes, require_room_for
 from jaxbeb.selection.models.catalog import catalog
 from jaxbeb.selection.models.choice import Selection, select_models
 from jaxbeb.selection.results import Sites
 from jaxbeb.selection.settings import FitRequest
 from jaxbeb.selection.site_map import read_site_map
+from jaxbeb.selection.spans import Span, carried_labels, joined_tree, stacked_alignment
 
 JOINED_FOREGROUND = Notice(
     "joined-foreground",
@@ -43,7 +45,7 @@ JOINED_FOREGROUND = Notice(
 @dataclass(frozen=True)
 class Inputs:
     alignment: Alignment
-    tree: Tree
+    tree: Tree  # with spans, their trees joined into one
     label_names: dict[int, str]
     sites: Sites
     files: dict[str, InputFile]
@@ -51,6 +53,12 @@ class Inputs:
     notices: list[Notice]
     tips_by_position: bool
     foreground_is_joined: bool
+    spans: list[Span]  # empty if one tree holds for all sites
+
+    @cached_property
+    def fitted_alignment(self) -> Alignment:
+        """The alignment that goes with `tree`: with spans, it has a copy of each sequence for each."""
+        return stacked_alignment(self.alignment, self.spans) if self.spans else self.alignment
 
 
 class _Labelled(NamedTuple):
@@ -77,9 +85,9 @@ def read_inputs(
 
     tree_source = read_source(request.tree) if request.tree else source
     tree_start = 0 if request.tree else read.end
-    refuse_span_trees(source, tree_source, tree_start, names, len(read.alignment.columns))
     try:
-        found = read_tree(tree_source, names, tree_start)
+        written = read_span_trees(source, tree_source, tree_start, names, len(read.alignment.columns))
+        found = written[0].found if written else read_tree(tree_source, names, tree_start)
     except InputError as error:  # which a name map that was not read as meant would cause
         raise InputError(" ".join([error.message, *renaming]), error.hint) from None
     if found:
@@ -87,16 +95,27 @@ def read_inputs(
     else:
         found = _built_tree(tree_source, replace(read.alignment, names=names), request)
     whole = replace(read.alignment, names=found.names)
-    if request.foreground or request.foreground_clade or request.each_branch:
-        labelled = _labelled_by_options(source, tree_source, found, whole, request, in_scan)
-    else:
-        labelled = _labelled_by_file(source, found, whole, request, in_scan)
-    tree = labelled.tree
-    selection = select_models(request, tree.labels.tolist(), labelled.label_names)
-    notices += renaming + found.notices + labelled.notices + _check_tree(tree_source, tree, selection, request)
-    is_joined = labelled.is_joined and any(model.needs_labels for model in selection.models)
+    alignment = whole.without_gap_columns() if request.drop_gap_columns else whole
+    if not len(alignment.columns):
+        raise source.error("every codon column has a gap or an ambiguous base.", "Leave out --drop-gap-columns.")
+
+    used = [span for span in written if np.isin(span.columns, alignment.columns).any()]
+    used = used or [SpanTree("", whole.columns, tree_source, found)]
+    labelled = _labelled_trees(source, tree_source, used, whole, request, in_scan)
+    spans = _spans(used, labelled, alignment) if len(used) > 1 else []
+    tree = joined_tree(spans) if spans else labelled[0].tree
+    label_names = {label: name for one in labelled for label, name in one.label_names.items()}
+    selection = select_models(request, tree.labels.tolist(), label_names)
+    of_trees = [span_notice(written, used)] if len(written) > 1 else []
+    for span, one in zip(used, labelled, strict=True):
+        of_trees += span.found.notices + one.notices + _check_tree(span.source, one.tree, selection, request)
+    notices += renaming + list(dict.fromkeys(of_trees))
+    needs_labels = any(model.needs_labels for model in selection.models)
+    is_joined = needs_labels and any(one.is_joined for one in labelled)
     if is_joined:
         notices.append(JOINED_FOREGROUND)
+    if needs_labels:
+        notices += _unlabelled_spans(spans, tree)
 
     wanted, spellings = request.reference, (read.alignment.names, found.names)
     if in_scan and wanted and not request.site_map and not any(wanted in NameIndex(own) for own in spellings):
@@ -105,9 +124,6 @@ def read_inputs(
         )
         wanted = None
     reference = _find_reference(source, wanted, *spellings)
-    alignment = whole.without_gap_columns() if request.drop_gap_columns else whole
-    if not len(alignment.columns):
-        raise source.error("every codon column has a gap or an ambiguous base.", "Leave out --drop-gap-columns.")
     if dropped := len(whole.columns) - len(alignment.columns):
         notices.append(
             Notice(
@@ -116,7 +132,11 @@ def read_inputs(
                 columns=np.setdiff1d(whole.columns, alignment.columns),
             )
         )
-    require_room_for(alignment, tree, selection.models, request)
+    if spans:
+        _require_room_for_spans(alignment, spans, tree, selection, request)
+    else:
+        require_room_for(alignment, tree, selection.models, request)
+    marked = next((one.tree for one in labelled if one.tree.labels.any()), labelled[0].tree)
     positions = np.where(read.gaps[reference], 0, np.cumsum(~read.gaps[reference]))
     numberings: dict[str, tuple[str | None, ...]] = {}
     if request.site_map:
@@ -126,13 +146,70 @@ def read_inputs(
     return Inputs(
         alignment=alignment,
         tree=tree,
-        label_names=labelled.label_names,
-        sites=_sites(alignment, tree, reference, positions, numberings),
+        label_names=label_names,
+        sites=_sites(alignment, marked, reference, positions, numberings),
         files={role: InputFile(str(file.path), file.sha256) for role, file in files.items()},
         selection=selection,
         notices=notices + selection.notices,
-        tips_by_position=found.by_position,
+        tips_by_position=any(span.found.by_position for span in used),
         foreground_is_joined=is_joined,
+        spans=spans,
+    )
+
+
+def _labelled_trees(
+    source: Source, tree_source: Source, spans: list[SpanTree], alignment: Alignment, request: FitRequest, in_scan: bool
+) -> list[_Labelled]:
+    """Each span's tree with its labels. A foreground that the request names is found in the first."""
+    first, *others = spans
+    if others and request.each_branch:
+        raise tree_source.error(
+            f"has different trees for the spans {listed([span.name for span in spans])}, and --each-branch needs one.",
+            "Name a branch with --foreground, or fit each span as an alignment of its own.",
+        )
+    if not (request.foreground or request.foreground_clade or request.each_branch):
+        return [_labelled_by_file(source, span.found, alignment, request, in_scan) for span in spans]
+    labelled = [_labelled_by_options(source, first.source, first.found, alignment, request, in_scan)]
+    marked = labelled[0].tree
+    for span in others:
+        tree = carried_labels(marked, span.found.tree.unrooted(keep_labelled_root=False))
+        if not np.array_equal(carried_labels(tree, marked).labels, marked.labels):
+            raise span.source.error(
+                f"no branch of this tree parts the tips as the foreground does in the tree of {first.name!r}.",
+                "Name a branch that every span has, such as a tip's, or write the labels in each tree.",
+            )
+        labelled.append(_Labelled(tree, {}, False, []))
+    return labelled
+
+
+def _spans(written: list[SpanTree], labelled: list[_Labelled], alignment: Alignment) -> list[Span]:
+    return [
+        Span(span.name, np.flatnonzero(np.isin(alignment.columns, span.columns)), one.tree)
+        for span, one in zip(written, labelled, strict=True)
+    ]
+
+
+def _unlabelled_spans(spans: list[Span], joined: Tree) -> list[Notice]:
+    """A warning for each label that the trees of some spans lack."""
+    return [
+        Notice(
+            "unlabelled-span",
+            f"Label #{label} marks no branch in {listed(lacking)}, so the sites there say nothing about it.",
+            "warning",
+        )
+        for label in sorted(set(joined.labels.tolist()) - {0})
+        if (lacking := [span.name for span in spans if label not in span.tree.labels])
+    ]
+
+
+def _require_room_for_spans(
+    alignment: Alignment, spans: list[Span], joined: Tree, selection: Selection, request: FitRequest
+) -> None:
+    n_sequences, n_sites = alignment.cells.shape
+    require_memory(
+        estimated_bytes((len(spans) * n_sequences, n_sites), joined, selection.models, request),
+        f"{request.alignment}: fitting {n_sequences:,} sequences of {n_sites:,} codons on {len(spans):,} trees",
+        "Ask for more memory, or use fewer spans, sequences or codons.",
     )
 
 

@@ -14,7 +14,6 @@ from jaxbeb import InputError
 from jaxbeb.core.genetic_code import find_genetic_code
 from jaxbeb.io import text
 from jaxbeb.io.alignment import read_alignment
-from jaxbeb.io.span_trees import refuse_span_trees
 from jaxbeb.io.tree import read_tree
 from jaxbeb.selection.models.frequencies import count_frequencies
 from tests.helpers import alignment_of, fasta, mangled, source, twin_tree
@@ -313,31 +312,3 @@ def test_a_ladder_deeper_than_pythons_stack():
 def test_a_bad_tree_is_refused_with_its_place(newick, message):
     with pytest.raises(InputError, match=f"tree.nwk.*{message}"):
         tree_of(newick)
-
-
-ONE, SAME, OTHER = "((a,b),c,d);", "((d,c),(b,a));", "((a,c),b,d);"
-
-
-def with_sets(sets, *trees):
-    charsets = "".join(f"charset {one};" for one in sets)
-    return f"#NEXUS begin sets; {charsets} end; begin trees; {''.join(f'tree t = {one}' for one in trees)} end;"
-
-
-@pytest.mark.parametrize(
-    ("alignment", "trees", "named"),
-    [
-        ("", with_sets(["left = 1-12", "'right arm' = 13-30"], ONE, OTHER), "'left', 'right arm'"),
-        (with_sets(["x = 1-9", "y = 10-18", "z = 19-30"]), ONE + ONE + OTHER, "'x', 'y', 'z'"),
-        ("", f"[12]{ONE}\n[18]{OTHER}", r"'\[12\]', '\[18\]'"),
-        ("", f"[1-12] {ONE}\n[13-30] {OTHER}", "1-12.*13-30"),
-        ("#NEXUS begin sets; charpartition p = x: 1-12, y: 13-.; end;", ONE + OTHER, "'x', 'y'"),
-        ("", f"#NEXUS begin trees; tree all = {ONE} tree span_1 = {ONE} tree span_2 = {OTHER} end;", "'span_2'"),
-        ("", with_sets(["left = 1-12", "right = 13-30"], ONE, SAME), None),
-        ("", with_sets(["left = 1-12", "right = 13-30"], ONE, OTHER, ONE), None),
-        ("", with_sets(["first = 1-30\\3", "second = 2-30\\3"], ONE, OTHER), None),
-        ("", f"[1]{ONE}\n[2]{OTHER}", None),
-    ],
-)
-def test_different_trees_for_the_spans_of_a_gene_are_refused(alignment, trees, named):
-    with pytest.raises(InputError, match=named) if named else contextlib.nullcontext():
-        refuse_span_trees(source(alignment), source(trees), 0, list("abcd"), n_codons=10)
