@@ -19,6 +19,7 @@ from jaxbeb.selection.likelihood.gene import Gene
 from jaxbeb.selection.likelihood.mixture import Mixture, likelihood_ratios, mix
 from jaxbeb.selection.likelihood.partials import Transitions, class_passes, side_log_likelihoods
 from jaxbeb.selection.likelihood.plan import STATES
+from jaxbeb.selection.likelihood.site_rates import ONE_RATE
 from jaxbeb.selection.likelihood.substitution import rate_matrices
 
 # The background is fixed but for its weights, so that the stretches do not depend on which models were fitted.
@@ -36,7 +37,7 @@ _BURSTS = (0.7, 2.0)  # nonsynonymous changes per codon, which selection may bri
 _CANDIDATE = -3.0  # low, since an offset can more than double a candidate's odds
 _CONFIRMED = 3.0
 _OVER_SELECTION = 4.0  # where a long branch makes the two alike, selection has the benefit of the doubt
-_MATCHED = 5.0  # for an offset over unrelated codons, after allowing for the number of offsets
+_MATCHED = 4.0  # for an offset over unrelated codons, after allowing for the offsets and starts that were tried
 _UNCERTAIN_END = 3.0  # a stretch reaches to every end that is within this of the best
 _UNCERTAIN_LENGTH = 2.0  # a branch gets the longest length that is within this of the best
 
@@ -104,7 +105,7 @@ class _Background:
         self.lengths = one_ratio.mixture.lengths.copy()
         self.chance = float(np.log(self.gene.tree.n_branches * len(self.gene.alignment.columns)))
         self.weights = np.full(len(_OMEGAS), 1 / len(_OMEGAS))
-        self._one_ratio = one_ratio.mixture
+        self._one_ratio = one_ratio.mixture._replace(site_rates=ONE_RATE)
 
         by_class = likelihood.class_log_likelihoods(self.mixture())
         for _ in range(_EM_STEPS):
@@ -318,7 +319,7 @@ def _examined(
     displaced = _best_run(odds + matches[best])
     gain = float(matches[best, displaced].sum() - np.log(len(_OFFSETS)))
     kind: Kind
-    if gain > _MATCHED and holds(displaced, gain):
+    if gain > _MATCHED + np.log(run.stop - run.start) and holds(displaced, gain):
         kind = "frameshift" if _OFFSETS[best] % 3 else "shifted"
         extent = _widened(displaced, odds + matches[best])
         if holds(run, 0.0) and run.start < extent.stop and extent.start < run.stop:

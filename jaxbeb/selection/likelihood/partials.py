@@ -73,7 +73,7 @@ class InsideOutside:
         self._tips = tips
         self._frequencies = frequencies
         self._backward = backward
-        self._is_ambiguous = (tips.kinds >= STATES).any(1)
+        self._is_ambiguous = tips.kinds.max(1) >= STATES
         self._no_scale = np.zeros(tips.kinds.shape[1])
         self._messages: dict[int, Partial] = {}
         inner = [node for node in range(len(self._children) - 1, 0, -1) if self._children[node]]

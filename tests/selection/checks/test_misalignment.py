@@ -1,6 +1,7 @@
 """Misaligned stretches are found in simulated genes, and runs of true selection are left alone."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from jaxbeb.core.alignment import UNKNOWN_CELL
 from jaxbeb.selection.checks import misalignment
 from jaxbeb.selection.checks.misalignment import Stretch, find_stretches, masked
 from jaxbeb.selection.fit.fitting import Fitter
+from jaxbeb.selection.models.modifiers import Modifiers
 from tests.helpers import alignment_of, gene_of, twin_tree
 from tests.reference import twin
 from tests.reference.simulate import evolve
@@ -145,3 +147,11 @@ def test_masking_makes_only_the_stretches_unknown():
     result = masked(alignment, [Stretch((0, 2), 1, 2, "unrelated", 20.0)])
     assert ["".join(result.codons(row)) for row in range(3)] == ["AAANNNNNNTTT", "AAACCCGGGTTT", "AAANNNNNNTTT"]
     assert not (alignment.cells == UNKNOWN_CELL).any()
+
+
+def test_a_fit_with_modifiers_finds_the_same_stretch():
+    sequences = clean()
+    sequences["c"] = displaced(sequences["c"], 60, 79, 1)
+    gene = replace(gene_of(TREE, sequences), modifiers=Modifiers("GTR", multiple_hits=True, rate_classes=2))
+    (stretch,) = find_stretches(Fitter(gene).one_ratio())
+    assert stretch[:4] == ((2,), pytest.approx(60, abs=END_ERROR), pytest.approx(79, abs=END_ERROR), "frameshift")
