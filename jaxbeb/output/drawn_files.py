@@ -17,9 +17,13 @@ def table_names(analysis: str) -> list[str]:
 
 
 def table_files(results: Any) -> Iterator[tuple[str, str]]:
+    """The name and text of each table that has rows, and of any further file of text."""
     for name, draw in report_of(results).tables.items():
         if text := tsv(draw(results)):
             yield f"{name}.tsv", text
+    for name, write in report_of(results).texts.items():
+        if written := write(results):
+            yield name, written
 
 
 def is_of_report(name: str) -> bool:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxbeb.core.alignment import UNKNOWN_CELL, Alignment
-from jaxbeb.core.arrays import Integers
+from jaxbeb.core.arrays import Flags, Integers
 from jaxbeb.core.genetic_code import find_genetic_code
 from jaxbeb.core.neighbour_joining import neighbour_joining
 from jaxbeb.core.notices import Notice
@@ -54,6 +54,8 @@ class Inputs:
     tips_by_position: bool
     foreground_is_joined: bool
     spans: list[Span]  # empty if one tree holds for all sites
+    whole_alignment: Alignment  # before any column is dropped
+    gaps: Flags  # [sequences, its sites]; written as ---
 
     @cached_property
     def fitted_alignment(self) -> Alignment:
@@ -154,6 +156,8 @@ def read_inputs(
         tips_by_position=any(span.found.by_position for span in used),
         foreground_is_joined=is_joined,
         spans=spans,
+        whole_alignment=whole,
+        gaps=read.gaps,
     )
 
 

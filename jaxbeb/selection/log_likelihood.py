@@ -24,5 +24,5 @@ def log_likelihood(
 
     request = FitRequest.checked({"alignment": alignment, "tree": tree, "models": [model], "grid_size": 2, **options})
     inputs = read_inputs(request)
-    gene = Gene.as_requested(inputs.alignment, inputs.tree, request)
+    gene = Gene.as_requested(inputs.fitted_alignment, inputs.tree, request)
     return LogLikelihood(gene, inputs.selection.models[0])

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from jaxbeb.output.results import Floats, IfAny, InputFile, Integers, Notices, Results
-from jaxbeb.selection.checks.results import Refits, SpanTree, Verdict
+from jaxbeb.selection.checks.results import RecordedSpan, Refits, Verdict
 
 SIGNIFICANCE = 0.05
 CONFIDENT = 0.95  # the posterior probability above which a site is called
@@ -102,6 +102,9 @@ class ModelFit:
     beb: SitePosteriors | None
     site_lnL: IfAny[Floats] = None
     mutation_frequencies: IfAny[Floats] = None  # [3, 4], in the MG and FMutSel models
+    span_trees: IfAny[dict[str, str]] = (
+        None  # by span; `tree` then joins them at the root, and `tree_length` is their mean
+    )
 
 
 @dataclass(frozen=True)
@@ -190,4 +193,4 @@ class FitResults(Results):
     bootstraps: IfAny[tuple[Bootstrap, ...]] = None
     verdicts: IfAny[tuple[Verdict, ...]] = None  # results from before 0.6.0 have none
     refits: IfAny[Refits] = None
-    spans: IfAny[tuple[SpanTree, ...]] = None  # if the user gave each a tree; a fit's `tree` then joins them at the root
+    spans: IfAny[tuple[RecordedSpan, ...]] = None  # if the user gave each a tree

@@ -1,9 +1,13 @@
 """The analysis of one gene, from files to results."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Unpack
+
+import numpy as np
 
 from jaxbeb.core.notices import Notice
 from jaxbeb.core.progress import Progress, silent
@@ -17,8 +21,9 @@ from jaxbeb.selection.checks.doubts import doubts, narrow_priors
 from jaxbeb.selection.inputs import Inputs, read_inputs
 from jaxbeb.selection.likelihood.memory import estimated_bytes, gpu_suits
 from jaxbeb.selection.report.page import REPORT
-from jaxbeb.selection.results import Bootstrap, Branches, FitResults
+from jaxbeb.selection.results import Bootstrap, Branches, FitResults, ModelFit
 from jaxbeb.selection.settings import FitOptions, FitRequest, identity_of
+from jaxbeb.selection.spans import Span, recorded_spans, with_lengths
 
 if TYPE_CHECKING:
     from jaxbeb.selection.fit.analysis import Findings
@@ -108,7 +113,7 @@ def analyse_gene(
     from jaxbeb.selection.fit.optimum import no_warm_start
     from jaxbeb.selection.likelihood.gene import Gene
 
-    gene = Gene.as_requested(inputs.alignment, inputs.tree, request)
+    gene = Gene.as_requested(inputs.fitted_alignment, inputs.tree, request)
     checked_analyse = analyse_at_fixed_lengths if request.branch_lengths == "fixed" else analyse
     found = checked_analyse(gene, inputs.selection, request, progress, warm_start or no_warm_start)
     bootstraps, more = _bootstraps(gene, found, inputs, request, store, progress) if request.bootstrap else ([], [])
@@ -125,14 +130,24 @@ def analyse_gene(
         sequences=inputs.alignment.names,
         sites=inputs.sites,
         branches=Branches(tuple(inputs.tree.branch_names()), inputs.tree.labels, inputs.label_names or None),
-        fits=found.fits,
+        fits={name: _by_span(fit, inputs.spans) for name, fit in found.fits.items()},
         tests=conclusion.tests,
         each_branch=conclusion.each_branch,
         notices=(*inputs.notices, *found.notices, *doubts(every_fit), *narrow_priors(every_fit, request), *more),
         bootstraps=tuple(bootstraps) or None,
         verdicts=conclusion.verdicts,
         refits=conclusion.refits,
+        spans=recorded_spans(inputs.spans, inputs.alignment) or None,
     )
+
+
+def _by_span(fit: ModelFit, spans: Sequence[Span]) -> ModelFit:
+    """The fit with each span's own tree, and with the length of tree that the average codon has."""
+    if not spans:
+        return fit
+    fitted = with_lengths(spans, fit.branch_lengths)
+    length = np.average([span.tree.lengths.sum() for span in fitted], weights=[len(span.sites) for span in fitted])
+    return replace(fit, tree_length=float(length), span_trees={span.name: span.tree.newick() for span in fitted})
 
 
 def _bootstraps(
@@ -145,7 +160,7 @@ def _bootstraps(
     from jaxbeb.selection.study.replicates import fit_replicates
 
     tests = [test for test in found.tests if test.of_selection] or found.tests
-    bytes_each = estimated_bytes(inputs.alignment.cells.shape, inputs.tree, inputs.selection.models, request)
+    bytes_each = estimated_bytes(inputs.fitted_alignment.cells.shape, inputs.tree, inputs.selection.models, request)
     items = SmallItems(bytes_each + COMPILER_BYTES, FEWEST_FOR_WORKERS)
     runner = Runner(request, on_gpu() or bool(request.scheduler), progress, items)
 

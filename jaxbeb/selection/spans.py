@@ -12,9 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxbeb.core.alignment import UNKNOWN_CELL, Alignment
-from jaxbeb.core.arrays import Floats, Integers
+from jaxbeb.core.arrays import Floats, Integers, as_ranges
 from jaxbeb.core.bipartitions import bipartitions, tips_below
 from jaxbeb.core.tree import Tree
+from jaxbeb.selection.checks.results import RecordedSpan
 
 
 class Span(NamedTuple):
@@ -58,6 +59,12 @@ def with_lengths(spans: Sequence[Span], lengths: Floats) -> list[Span]:
     ends = np.cumsum([span.tree.n_branches for span in spans])
     shares = np.split(np.asarray(lengths, float), ends[:-1])
     return [span._replace(tree=replace(span.tree, lengths=own)) for span, own in zip(spans, shares, strict=True)]
+
+
+def recorded_spans(spans: Sequence[Span], alignment: Alignment) -> tuple[RecordedSpan, ...]:
+    return tuple(
+        RecordedSpan(span.name, as_ranges(alignment.columns[span.sites]), span.tree.newick()) for span in spans
+    )
 
 
 def carried_labels(tree: Tree, onto: Tree) -> Tree:

@@ -72,7 +72,7 @@ class MisalignedStretch:
 
 
 @dataclass(frozen=True)
-class SpanTree:
+class RecordedSpan:
     name: str
     columns: str  # as in "1-120"
     tree: str
@@ -86,5 +86,5 @@ class Refits:
     tests: tuple[WiderTest, ...]
     misaligned: tuple[MisalignedStretch, ...]
     recombination_p_value: float | None  # none if the user gave each span a tree
-    spans: tuple[SpanTree, ...]  # that the screen found
+    spans: tuple[RecordedSpan, ...]  # that the screen found
     masked_alignment: IfAny[str] = None  # FASTA, with every column of the file

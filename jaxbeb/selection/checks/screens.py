@@ -3,15 +3,13 @@
 from dataclasses import replace
 from functools import cached_property
 
-import numpy as np
-
 from jaxbeb.core.alignment import Alignment
-from jaxbeb.core.arrays import Integers, as_ranges
+from jaxbeb.core.arrays import Integers
 from jaxbeb.selection.checks import misalignment, recombination
-from jaxbeb.selection.checks.results import MisalignedStretch, SpanTree
+from jaxbeb.selection.checks.results import MisalignedStretch, RecordedSpan
 from jaxbeb.selection.fit.optimum import Optimum
 from jaxbeb.selection.likelihood.gene import Gene
-from jaxbeb.selection.spans import carried_labels, joined
+from jaxbeb.selection.spans import carried_labels, joined, recorded_spans
 
 
 class Screens:
@@ -53,15 +51,8 @@ class Screens:
         )
 
     @property
-    def span_trees(self) -> tuple[SpanTree, ...]:
-        spans = self.recombination.spans if self.recombination else []
-        columns = self.gene.alignment.columns
-        # A span takes in any columns that were dropped from within it, or from before it.
-        ends = [0, *(int(columns[span.sites[-1]]) for span in spans)]
-        return tuple(
-            SpanTree(span.name, as_ranges(np.arange(start, end) + 1), span.tree.newick())
-            for span, start, end in zip(spans, ends, ends[1:], strict=False)
-        )
+    def span_trees(self) -> tuple[RecordedSpan, ...]:
+        return recorded_spans(self.recombination.spans if self.recombination else [], self.gene.alignment)
 
     def masked_gene(self, labels: Integers) -> Gene:
         """The gene without its misaligned cells, and with these labels on its branches."""

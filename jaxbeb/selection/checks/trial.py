@@ -9,7 +9,7 @@ from jaxbeb.selection.checks import explanations, influence, wider
 from jaxbeb.selection.checks.explanations import DESCRIPTIONS
 from jaxbeb.selection.checks.influence import LeftOut
 from jaxbeb.selection.checks.refits import FittedPair, refitted
-from jaxbeb.selection.checks.results import Check, WiderTest
+from jaxbeb.selection.checks.results import Check, Outcome, WiderTest
 from jaxbeb.selection.checks.screens import Screens
 from jaxbeb.selection.fit.ratio_tests import distribution_name, p_value
 from jaxbeb.selection.likelihood.gene import Gene
@@ -35,7 +35,7 @@ class Trial:
 
     def _check(self, name: str, pair: FittedPair, df: int, description: str = "") -> Check:
         p = min(self._family * p_value(pair.statistic, df, self._mixture), 1.0)
-        outcome = "holds" if p < SIGNIFICANCE else "explains"
+        outcome: Outcome = "holds" if p < SIGNIFICANCE else "explains"
         return Check(name, description or DESCRIPTIONS[name], outcome, p, pair.statistic, converged=pair.converged)
 
     @cached_property

@@ -46,7 +46,7 @@ def judge(
     settings: FitSettings,
     progress: Progress = silent,
 ) -> Judgement:
-    """The verdicts. Under --each-branch, each branch that passes has its own; if none does, the closest stands for all."""
+    """The verdicts. Under --each-branch each branch that passes has its own, or else the closest stands for all."""
     court = _Judge(Screens(one_ratio, sequences), settings, progress)
     by_question: dict[tuple[str, bool], list[Verdict]] = defaultdict(list)
     for group in tested:
@@ -140,7 +140,9 @@ class _Judge:
             return ()
         alignment = self._screens.gene.alignment
         called = np.flatnonzero(np.minimum(classical, wide) > CONFIDENT)
-        return tuple(alignment.columns[np.setdiff1d(called, list(constant_residues(alignment, called))).astype(int)].tolist())
+        return tuple(
+            alignment.columns[np.setdiff1d(called, list(constant_residues(alignment, called))).astype(int)].tolist()
+        )
 
     def refit_the_rest(self, group: Tested) -> None:
         """Refit under the wider model each test that no verdict needed."""
@@ -170,7 +172,9 @@ def _is_decisive(test: RatioTest, group: Tested) -> bool:
 
 def _cost(test: RatioTest, group: Tested) -> int:
     """Of a refit: the test's site classes."""
-    return sum(group.optima[name].objective.model.n_classes for name in (test.null, test.alternative) if name in group.optima)
+    return sum(
+        group.optima[name].objective.model.n_classes for name in (test.null, test.alternative) if name in group.optima
+    )
 
 
 def _objections(tests: Sequence[RatioTest], bootstraps: Sequence[Bootstrap]) -> list[Check]:

@@ -1,8 +1,7 @@
 """Turn optima into result records."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from jaxbeb.selection.fit.optimum import SAME_FIT, Optimum
 from jaxbeb.selection.fit.standard_errors import parameter_estimates
 from jaxbeb.selection.likelihood.beta import median_classes
 from jaxbeb.selection.models.parameters import LONGEST_BRANCH
-from jaxbeb.selection.results import MOSTLY_MISSING, SIGNIFICANCE, ModelFit, RatioTest, SiteClass, SitePosteriors
+from jaxbeb.selection.results import ModelFit, RatioTest, SiteClass, SitePosteriors
 from jaxbeb.selection.settings import FitRequest
 from jaxbeb.selection.sites import empirical_bayes
 from jaxbeb.selection.sites.beb_range import beb_posteriors
@@ -74,9 +73,7 @@ def site_posteriors(
     return neb, beb
 
 
-def ratio_tests_of(
-    alternatives: Iterable[str], optima: Mapping[str, Optimum]
-) -> tuple[list[RatioTest], list[Notice]]:
+def ratio_tests_of(alternatives: Iterable[str], optima: Mapping[str, Optimum]) -> tuple[list[RatioTest], list[Notice]]:
     """The tests of these models against their nulls, and a notice for each that fixed values make invalid."""
     tests, notices = [], []
     for name in alternatives:

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal
 
 from jaxbeb.selection.models.parameters import CODON_RATIO, KAPPA, Number, Parameter, Positive, Proportion

@@ -26,8 +26,8 @@ from jaxbeb.output.drawing import (
 )
 from jaxbeb.output.text import short
 from jaxbeb.output.tree_drawing import tree_rows
-from jaxbeb.selection.report.wording import CONFIDENT, SiteList
-from jaxbeb.selection.results import Bootstrap, GridAxis, Sites
+from jaxbeb.selection.report.wording import SiteList
+from jaxbeb.selection.results import CONFIDENT, Bootstrap, GridAxis, Sites
 
 _MOST_BARS = 2000
 _MOST_NAMED_SITES = 30

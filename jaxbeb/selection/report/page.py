@@ -84,5 +84,6 @@ REPORT = Report(
         "grid": tables.grid_table,
         "bootstrap": tables.bootstrap_table,
     },
+    texts={"masked.fasta": lambda results: results.refits and results.refits.masked_alignment},
     compared={"models": tables.models_table, "tests": tables.tests_table, "sites": tables.called_sites_table},
 )

@@ -11,8 +11,8 @@ from jaxbeb.core.arrays import Flags, Floats
 from jaxbeb.core.genetic_code import find_genetic_code
 from jaxbeb.output.text import short
 from jaxbeb.selection.report.verdict import codon_counts
-from jaxbeb.selection.report.wording import CONFIDENT, LISTED_FROM, SiteList
-from jaxbeb.selection.results import FitResults
+from jaxbeb.selection.report.wording import LISTED_FROM, SiteList
+from jaxbeb.selection.results import CONFIDENT, FitResults
 
 MOST_ROWS = 3000
 _MOST_CODONS = 8

@@ -7,8 +7,8 @@ import numpy as np
 from jaxbeb.output.text import Lines, aligned, joined, short, wrapped
 from jaxbeb.selection.models.modifiers import FREQUENCY_PREFIXES
 from jaxbeb.selection.report import wording
-from jaxbeb.selection.report.wording import CONFIDENT, LISTED_FROM, SiteList, branch_name, p_value
-from jaxbeb.selection.results import FitResults, ModelFit, RatioTest
+from jaxbeb.selection.report.wording import LISTED_FROM, SiteList, branch_name, p_value
+from jaxbeb.selection.results import CONFIDENT, FitResults, ModelFit, RatioTest
 
 _MOST_DOUBTFUL_SITES = 10  # listed beside the confident ones
 _MOST_BRANCHES = 40
@@ -110,7 +110,7 @@ def _each_branch(results: FitResults) -> Lines:
                 branch_name(results, b - 1),
                 f"{t.statistic:.2f}",
                 p_value(t.p_value),
-                p_value(wording.decisive_p(t)),
+                p_value(t.decisive_p),
                 wording.significance(t),
             )
             for b, t in family[: 5 + sum(wording.passes(test) for _, test in family)]

@@ -9,7 +9,7 @@ import numpy as np
 from jaxbeb.core.arrays import as_ranges
 from jaxbeb.output.tables import Table
 from jaxbeb.selection.report import wording
-from jaxbeb.selection.results import FitResults, ModelFit, ParameterEstimate, SitePosteriors
+from jaxbeb.selection.results import CONFIDENT, FitResults, ModelFit, ParameterEstimate, SitePosteriors
 
 
 def _fits(results: FitResults) -> Iterator[tuple[str, ModelFit]]:
@@ -140,6 +140,6 @@ def called_sites_table(results: FitResults) -> Table:
     rows = []
     for model, method, found in _posteriors(results):
         probabilities = np.asarray(found.p_divergent if found.p_positive is None else found.p_positive)
-        called = results.sites.column[probabilities > wording.CONFIDENT]
+        called = results.sites.column[probabilities > CONFIDENT]
         rows.append((model, method, as_ranges(called) if len(called) else None, len(called)))
     return Table(("model", "method", "columns_above_0.95", "count"), rows)

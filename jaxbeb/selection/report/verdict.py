@@ -9,8 +9,8 @@ from jaxbeb.core.arrays import Flags
 from jaxbeb.output.text import short
 from jaxbeb.selection.models.catalog import NOT_OF_SELECTION
 from jaxbeb.selection.report import wording
-from jaxbeb.selection.report.wording import CONFIDENT, SiteList
-from jaxbeb.selection.results import MOSTLY_MISSING, SIGNIFICANCE, FitResults, RatioTest
+from jaxbeb.selection.report.wording import SiteList
+from jaxbeb.selection.results import CONFIDENT, MOSTLY_MISSING, SIGNIFICANCE, FitResults, RatioTest
 
 _MOST_NAMED = 30
 _HEADLINES = {

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from jaxbeb.core.arrays import Floats
 from jaxbeb.output.text import short
 from jaxbeb.selection.results import (
-    CONFIDENT,
     SIGNIFICANCE,
     Bootstrap,
     FitResults,
@@ -118,12 +117,8 @@ def p_value(value: float, equals: str = "") -> str:
     return f"{equals}{value:.2g}" if value > 1e-300 else "< 1e-300"
 
 
-def decisive_p(test: RatioTest) -> float:
-    return test.p_value if test.p_holm is None else test.p_holm
-
-
 def passes(test: RatioTest) -> bool:
-    return decisive_p(test) < SIGNIFICANCE
+    return test.decisive_p < SIGNIFICANCE
 
 
 def significance(test: RatioTest) -> str:
@@ -132,7 +127,7 @@ def significance(test: RatioTest) -> str:
 
 def outcome(test: RatioTest) -> str:
     kind = "p" if test.p_holm is None else "Holm p"
-    return f"{test.null} v {test.alternative} is {significance(test)} ({kind} {p_value(decisive_p(test), '= ')})"
+    return f"{test.null} v {test.alternative} is {significance(test)} ({kind} {p_value(test.decisive_p, '= ')})"
 
 
 def caution(tests: Sequence[RatioTest]) -> str:

@@ -5,7 +5,7 @@ import numpy as np
 from jaxbeb.core.notices import Notice
 from jaxbeb.selection.inputs import JOINED_FOREGROUND
 from jaxbeb.selection.report import wording
-from jaxbeb.selection.results import FitResults, RatioTest
+from jaxbeb.selection.results import CONFIDENT, FitResults, RatioTest
 from jaxbeb.selection.scan.results import GeneOutcome, GeneTest, SelectedSite
 
 
@@ -79,5 +79,5 @@ def _selected_sites(results: FitResults) -> tuple[SelectedSite, ...]:
         )
         for one in wording.site_lists(results)
         if one.fit.beb
-        for site in np.flatnonzero(one.probabilities > wording.CONFIDENT)
+        for site in np.flatnonzero(one.probabilities > CONFIDENT)
     )

@@ -16,11 +16,11 @@ from jaxbeb.output.drawing import (
 )
 from jaxbeb.output.overview import NamedFigures, Overview, Section, overview_report
 from jaxbeb.output.text import short, without_folders
+from jaxbeb.selection.models.catalog import short_question
 from jaxbeb.selection.report import wording
 from jaxbeb.selection.results import SIGNIFICANCE
 from jaxbeb.selection.scan import tables
 from jaxbeb.selection.scan.results import GeneOutcome, GeneVerdict, ScanResults, family_of
-from jaxbeb.selection.models.catalog import short_question
 from jaxbeb.selection.scan.verdicts import question_of, verdicts_of
 
 _MOST_LISTED = 25

@@ -5,8 +5,8 @@ from operator import attrgetter
 from typing import Any
 
 from jaxbeb.output.tables import Table
-from jaxbeb.selection.scan.results import ScanResults, family_of
 from jaxbeb.selection.models.catalog import short_question
+from jaxbeb.selection.scan.results import ScanResults, family_of
 from jaxbeb.selection.scan.verdicts import question_of, verdicts_of
 
 _TEST_COLUMNS = "null", "alternative", "statistic", "p_value", "q_value", "branch", "bootstrap_p"

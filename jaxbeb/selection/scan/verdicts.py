@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from jaxbeb.selection.models.catalog import FOREGROUND_SELECTED, NOT_OF_SELECTION, SITES_SELECTED, catalog
+from jaxbeb.selection.models.catalog import catalog
 from jaxbeb.selection.results import SIGNIFICANCE
 from jaxbeb.selection.scan.results import GeneOutcome, GeneTest, GeneVerdict, ScanResults, TestFamily, family_of
 
