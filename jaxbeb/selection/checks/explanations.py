@@ -62,12 +62,10 @@ def reason(check: Check, misaligned: Sequence[MisalignedStretch] = ()) -> str:
     return f"{cause}: {check.description}, p = {check.p_value:.2g}."
 
 
-def weak_null(null: str, alternative: str) -> str:
-    """The reason for a test whose null has no neutral class."""
-    return (
-        f"Only {null} v {alternative} is significant, and sites that evolve neutrally are enough to pass it. "
-        f"A claim of selection needs M8a v M8 or M1a v M2a."
-    )
+def weak_null(null: str, alternative: str, is_alone: bool) -> str:
+    """Why a test whose null has no neutral class is no evidence. It `is_alone` if no other test was fitted."""
+    text = f"Only {null} v {alternative} is significant, and sites that evolve neutrally are enough to pass it."
+    return f"{text} To test for selection, fit M8a and M8, or M1a and M2a." if is_alone else text
 
 
 def warning(check: Check) -> str:

@@ -36,7 +36,7 @@ class Verdict:
     null: str  # the test that is refitted
     alternative: str
     classical_p_value: float
-    reason: str | None = None  # why it is fragile, as a sentence
+    reason: str | None = None  # why a significant test does not count, as a sentence
     warnings: tuple[str, ...] = ()  # a sentence for each check that weakens it
     branch: IfAny[int] = None  # under --each-branch, the foreground, from 1; the p-values are then Holm's
     influence: IfAny[Floats] = None  # [sequences]: the statistic's fall without each, at the same estimates

@@ -89,13 +89,14 @@ class _Judge:
         passed = [own for own in tests if own.decisive_p < SIGNIFICANCE]
         if not passed:
             return verdict
+        weak_null = explanations.weak_null(passed[0].null, passed[0].alternative, is_alone=not decisive)
+        if decisive and not any(own in decisive for own in passed):
+            return replace(verdict, reason=weak_null)
         if self._settings.checks == "none":
             return replace(verdict, answer="unchecked")
-
-        objections = _objections(tests, group.bootstraps)
-        if not any(own in decisive for own in passed):
-            return _fragile(verdict, objections, explanations.weak_null(passed[0].null, passed[0].alternative))
-        if objections:
+        if not decisive:
+            return _fragile(verdict, [Check("other test", "with no neutral class in its null", "explains", 1.0)], weak_null)
+        if objections := _objections(tests, group.bootstraps):
             return _fragile(verdict, objections, explanations.reason(objections[0]))
         return self._checked(verdict, group, test)
 
