@@ -31,12 +31,11 @@ class Trial:
         self._family = family
         self._mixture = pair.nested.test.mixture
         self._df = test.df
-        self._wider_df = test.df - pair.nested.test.idle_parameters
 
-    def _check(self, name: str, pair: FittedPair, df: int, description: str = "") -> Check:
-        p = min(self._family * p_value(pair.statistic, df, self._mixture), 1.0)
+    def _check(self, name: str, pair: FittedPair) -> Check:
+        p = min(self._family * p_value(pair.statistic, self._df, self._mixture), 1.0)
         outcome: Outcome = "holds" if p < SIGNIFICANCE else "explains"
-        return Check(name, description or DESCRIPTIONS[name], outcome, p, pair.statistic, converged=pair.converged)
+        return Check(name, DESCRIPTIONS.get(name, ""), outcome, p, pair.statistic, converged=pair.converged)
 
     @cached_property
     def _cleaning(self) -> dict[str, FittedPair]:
@@ -67,10 +66,10 @@ class Trial:
         return refitted(self._cleaned, wider.widened(self._cleaned.gene))
 
     def cleaning_checks(self) -> list[Check]:
-        return [self._check(name, pair, self._df) for name, pair in self._cleaning.items()]
+        return [self._check(name, pair) for name, pair in self._cleaning.items()]
 
     def wider_check(self) -> Check:
-        return self._check("wider model", self._wide, self._wider_df)
+        return self._check("wider model", self._wide)
 
     def wider_test(self, branch: int | None, grid_size: int | None) -> WiderTest:
         """The record of the test under the wider model. With a `grid_size` it has BEB, if the model does."""
@@ -81,7 +80,7 @@ class Trial:
             alternative=alternative.objective.model.name,
             statistic=self._wide.statistic,
             p_value=self.wider_check().p_value,
-            null_distribution=distribution_name(self._wider_df, self._mixture),
+            null_distribution=distribution_name(self._df, self._mixture),
             null_lnL=null.lnL,
             alternative_lnL=max(alternative.lnL, null.lnL),
             estimates={**values, **self._wide.gene.modifiers.derived(values)},
@@ -101,7 +100,7 @@ class Trial:
             null = parts[name].null
             return len(null.point) - null.lnL
 
-        return [self._check(name, parts[name], self._wider_df) for name in sorted(parts, key=akaike)]
+        return [self._check(name, parts[name]) for name in sorted(parts, key=akaike)]
 
     @cached_property
     def sequence_influence(self) -> Floats:
@@ -124,7 +123,7 @@ class Trial:
 
     def _without(self, name: str, left_out: LeftOut, described: Callable[[Check], str]) -> Check:
         check = replace(
-            self._check(name, left_out.pair, self._df, name),
+            self._check(name, left_out.pair),
             sequences=tuple(self._screens.sequences[row] for row in left_out.sequences),
             columns=tuple(self._screens.gene.alignment.columns[list(left_out.sites)].tolist()),
         )

@@ -66,7 +66,6 @@ class Test:
     question: str
     mixture: bool = False
     decisive: bool = True
-    idle_parameters: int = 0
 
 
 @dataclass(frozen=True)
