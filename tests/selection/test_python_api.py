@@ -116,7 +116,10 @@ def test_a_codons_frequency_parameter_may_be_fixed_outside_kappas_range(selected
     ("change", "message"),
     [
         ({"classes": lambda p0, p1, low, high: {"high": (p0, low)}}, "add up to"),
-        ({"classes": lambda p0, p1, low, high: {"high": ClassRow(1.0, [high], rate=2.0)}}, "a rate of its own"),
+        *(
+            ({"parameters": {name: Omega()}}, f"{name!r} has a name that is kept")
+            for name in ("kappa", "double_hits", "rate_p0", "rate1", "freq_A", "length_scale")
+        ),
         ({"selected": ("hihg",)}, "selects 'hihg'"),
         ({"prior": {"low": Uniform(0, 1)}}, "prior on each"),
     ],

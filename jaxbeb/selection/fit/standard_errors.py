@@ -15,6 +15,8 @@ from jaxbeb.selection.results import ParameterEstimate
 
 # Coordinates are logarithms, so information below this means an uncertainty of many orders of magnitude.
 _FLAT = 1e-3
+# A site rate, or their variance, below this is 0 but for the floor under the ratios, whose error it would repeat.
+_NEGLIGIBLE_RATE = 1e-4
 # For `errors_of`
 _STEP = 1e-6  # of the differences in a coordinate
 _LEAST_INFORMATION = 1e-12  # so that each coordinate can be scaled to an information of 1
@@ -56,7 +58,9 @@ def parameter_estimates(optimum: Optimum, method: str) -> tuple[dict[str, Parame
     for name, error in zip(names, errors, strict=True):
         is_free = isinstance(moving[name], jets.Jet)
         bound = space.bound_reached(name, values[name]) if is_free and name not in derived else None
-        reason = _why_no_error(is_free, bound, method, error)
+        # A derived figure is not itself listed as on a bound, since the parameter that puts it there is.
+        vanishes = name in derived and values[name] < _NEGLIGIBLE_RATE
+        reason = _why_no_error(is_free, "lower" if vanishes else bound, method, error)
         se = None if reason else error
         estimates[name] = ParameterEstimate(values[name], se, reason, bound, se_converged=converged or se is None)
     return estimates, curvature

@@ -5,18 +5,25 @@ from collections.abc import Mapping
 
 from jaxbeb.errors import InputError
 from jaxbeb.selection.models.model import CodonModel
-from jaxbeb.selection.models.parameters import KAPPA, Proportion
+from jaxbeb.selection.models.modifiers import is_derived, is_shared, shared_kind
+from jaxbeb.selection.models.parameters import LENGTH_SCALE, Proportion
 from jaxbeb.selection.models.priors import Prior, Uniform
 
 _STANDS_FOR_ZERO = 0.01  # a prior may start at 0 if the parameter's lower bound is below this
 
 
 def check_model(model: CodonModel) -> None:
-    """Refuse a model whose proportions, classes or priors do not fit together."""
+    """Refuse a model whose names, proportions, classes or priors do not fit together."""
 
     def refuse(problem: str, hint: str) -> InputError:
         return InputError(f"Model {model.name}: {problem}", hint)
 
+    for name in model.parameters:
+        if is_shared(name) or is_derived(name) or name == LENGTH_SCALE:
+            raise refuse(
+                f"its parameter {name!r} has a name that is kept for the substitution process, which all models share.",
+                "Give it another name.",
+            )
     for simplex in model.space.simplexes:
         numbered = [f"{simplex.stem}{index}" for index in range(len(simplex.parameters))]
         if simplex.parameters != numbered or simplex.last in model.parameters:
@@ -49,7 +56,8 @@ def check_priors(model: CodonModel, priors: Mapping[str, Prior]) -> None:
 
 
 def _prior_problem(model: CodonModel, names: list[str], prior: Prior) -> str | None:
-    kind = model.parameters.get(names[0], KAPPA)
+    kind = model.parameters.get(names[0]) or shared_kind(names[0])
+    assert kind, names
     if isinstance(kind, Proportion) and all(names != simplex.parameters for simplex in model.space.simplexes):
         return "The proportions need one joint prior, under the key 'p0,p1'."
     if prior.dimensions != len(names):

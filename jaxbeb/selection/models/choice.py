@@ -9,7 +9,8 @@ from jaxbeb.errors import InputError
 from jaxbeb.selection.models.catalog import FOREGROUND_DEFAULTS, M0, SITE_DEFAULTS, catalog
 from jaxbeb.selection.models.checks import check_model
 from jaxbeb.selection.models.model import CodonModel
-from jaxbeb.selection.models.modifiers import MULTIPLE_HITS, is_shared, shared_kind
+from jaxbeb.selection.models.modifiers import FREQUENCY_PREFIXES, MULTIPLE_HITS, is_shared, option_for, shared_kind
+from jaxbeb.selection.models.parameters import ParameterSpace, Proportion
 from jaxbeb.selection.models.priors import parse_prior
 from jaxbeb.selection.settings import FitRequest
 
@@ -49,10 +50,7 @@ def select_models(request: FitRequest, labels: Sequence[int], label_names: Mappi
 
     for option, settings in (("--fix", request.fix), ("--start", request.start)):
         for key in settings:
-            if not any(_settings_for(model, {key: 0.0}) for model in models):
-                raise InputError(
-                    f"{option} {key}: no chosen model has that free parameter.", _parameter_list(models, request)
-                )
+            _require_parameter(option, key, models, request)
     for key in request.priors:
         if not any(key in model.prior for model in models):
             have = "; ".join(f"{model.name} has {' '.join(model.prior)}" for model in models if model.prior)
@@ -118,6 +116,18 @@ def _require_branch_test(models: Sequence[CodonModel]) -> None:
         )
 
 
+def _require_parameter(option: str, key: str, models: Sequence[CodonModel], request: FitRequest) -> None:
+    """Refuse a setting that applies to no model. Frequency terms depend on the data, so the fit checks those."""
+    name = key.rpartition(":")[2]
+    has_modifier = name in request.modifiers.parameters
+    lacks_modifier = is_shared(name) and not has_modifier and not name.startswith(FREQUENCY_PREFIXES)
+    if lacks_modifier or not any(_settings_for(model, {key: 0.0}) for model in models):
+        raise InputError(
+            f"{option} {key}: no chosen model has that free parameter.",
+            _parameter_list(models, request) + ("" if has_modifier else option_for(name)),
+        )
+
+
 def _parameter_list(models: Sequence[CodonModel], request: FitRequest) -> str:
     return (
         f"All have {' '.join(request.modifiers.parameters)}; "
@@ -151,11 +161,12 @@ def check_values(model: CodonModel, values: Mapping[str, float], option: str) ->
                 f"{option} {name}={value:g}: out of range.",
                 f"In {model.name} it runs from {lower:g} to {kind.upper:g}.",
             )
-    rate_shares = [name for name in values if name.startswith("rate_p")]
-    for names in (*(simplex.parameters for simplex in model.space.simplexes), rate_shares):
+    rate_shares = [name for name in values if isinstance(shared_kind(name), Proportion)]
+    owned = [(model.name, simplex.parameters) for simplex in model.space.simplexes]
+    for owner, names in (*owned, ("the rate classes", rate_shares)):
         if sum(values.get(name, 0.0) for name in names) > 1 + _ROUNDING:
             raise InputError(
-                f"{option.rstrip(':')}: the proportions of {model.name} add up to more than 1.", "Lower one of them."
+                f"{option.rstrip(':')}: the proportions of {owner} add up to more than 1.", "Lower one of them."
             )
 
 
@@ -165,7 +176,7 @@ def _adjusted(model: CodonModel, request: FitRequest) -> CodonModel:
     starts = _settings_for(model, request.start)
     check_values(model, fixed, "--fix")
     check_values(model, starts, "--start")
-    for simplex in model.space.simplexes:
+    for simplex in (*model.space.simplexes, *ParameterSpace(request.modifiers.parameters, {}).simplexes):
         if sum(fixed.get(name, 0.0) for name in simplex.parameters) > 1 - _ROUNDING:  # nothing is left for the others
             fixed = dict.fromkeys(simplex.parameters, 0.0) | fixed
     prior = {

@@ -8,7 +8,6 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from jaxbeb.core.arrays import Integers
-from jaxbeb.errors import InputError
 from jaxbeb.selection.models.parameters import Number, Parameter, ParameterSpace, Values
 from jaxbeb.selection.models.priors import Prior
 
@@ -26,7 +25,6 @@ class ClassRow(NamedTuple):
 
     proportion: Number
     omegas: Sequence[Number]  # one for all branches, one for each branch label, or one `Beta`
-    rate: Number = 1.0  # of all its changes, relative to other classes'; `CodonModel.class_rows` refuses any other
 
     @property
     def beta(self) -> Beta | None:
@@ -213,17 +211,10 @@ class CodonModel:
 
     def class_rows(self, values: Mapping[str, Number]) -> dict[str, ClassRow]:
         """The classes at these values, with named fields."""
-        rows = {
+        return {
             name: row if isinstance(row, ClassRow) else ClassRow(row[0], row[1:])
             for name, row in self._written_rows(values).items()
         }
-        for name, row in rows.items():
-            if not (isinstance(row.rate, int | float) and row.rate == 1):
-                raise InputError(
-                    f"Model {self.name}: class {name!r} has a rate of its own, which jaxbeb cannot fit or simulate.",
-                    "Leave the rate at 1; classes may differ in their omegas.",
-                )
-        return rows
 
     def table(self, values: Mapping[str, Number], discretise: Discretise) -> ClassTable:
         """The classes at these values, as the likelihood, BEB and the simulator take them."""

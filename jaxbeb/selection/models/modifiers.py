@@ -1,8 +1,9 @@
 """What can be added to any codon model, and the parameters that all of a gene's site classes then share."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal
 
 from jaxbeb.selection.models.parameters import CODON_RATIO, KAPPA, Number, Parameter, Positive, Proportion
@@ -50,8 +51,12 @@ class Modifiers:
         return [f"rate_ratio{index}" for index in range(self.rate_classes - 1)]
 
     @property
+    def site_rate_names(self) -> list[str]:
+        return [*self._share_names, *self._ratio_names]
+
+    @property
     def parameters(self) -> dict[str, Parameter]:
-        names = *self.exchange_names, *self.multiple_hit_names, *self._share_names, *self._ratio_names
+        names = *self.exchange_names, *self.multiple_hit_names, *self.site_rate_names
         return {name: kind for name in names if (kind := shared_kind(name))}
 
     def starts(self, kappa: float = STARTING_KAPPA) -> dict[str, float]:
@@ -94,6 +99,14 @@ class Modifiers:
         return {f"rate{index}": rate for index, rate in enumerate(rates)} | {"rate_variance": variance}
 
 
+def site_rate_values(classes: Sequence[Sequence[float]]) -> dict[str, float]:
+    """The parameters that give these classes, each (share, rate), in any order and on any scale."""
+    shares, rates = zip(*sorted(classes, key=lambda row: row[1]), strict=True)
+    ratios = [max(slower / faster, _RATE_RATIO.lower) if faster else 1.0 for slower, faster in pairwise(rates)]
+    values = [share / sum(shares) for share in shares[:-1]] + ratios
+    return dict(zip(Modifiers(rate_classes=len(classes)).site_rate_names, values, strict=True))
+
+
 def shared_kind(name: str) -> Parameter | None:
     """The range of a parameter of the substitution process, or nothing for any other name."""
     if name == "kappa":
@@ -112,3 +125,21 @@ def shared_kind(name: str) -> Parameter | None:
 def is_shared(name: str) -> bool:
     """Whether a parameter belongs to the substitution process, which all codon models have."""
     return shared_kind(name) is not None
+
+
+def is_derived(name: str) -> bool:
+    """Whether `Modifiers.derived` can report a figure of this name."""
+    return bool(re.fullmatch("rate([0-9]+|_variance)", name))
+
+
+def option_for(name: str) -> str:
+    """A sentence, to follow another, that says where a modifier's parameter comes from. Empty for any other name."""
+    if name == "kappa":
+        return " GTR has the five theta rates in place of kappa."
+    if name in GTR_RATES:
+        return f" {name} needs --nucleotide-rates GTR."
+    if name in MULTIPLE_HITS:
+        return f" {name} needs --multiple-hits."
+    if is_derived(name) or (is_shared(name) and not name.startswith(FREQUENCY_PREFIXES)):
+        return " With --rate-classes N, each class but the last has a rate_p and a rate_ratio; the rest follows."
+    return ""
