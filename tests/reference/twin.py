@@ -6,9 +6,10 @@ A tree is nested `Node`s, and an alignment a dict of strings. Nothing here impor
 import itertools
 import math
 from dataclasses import dataclass, field
+from functools import cache, cached_property
 
 import numpy as np
-from scipy import stats
+from scipy import optimize, stats
 from scipy.linalg import expm
 
 ALL_CODONS = ["".join(bases) for bases in itertools.product("TCAG", repeat=3)]
@@ -45,12 +46,38 @@ def split(sequence):
     return [sequence[i : i + 3] for i in range(0, len(sequence), 3)]
 
 
-def f3x4(sequences):
-    """For alignments without gaps or ambiguity."""
-    cells = [codon for sequence in sequences.values() for codon in split(sequence)]
-    counts = [{base: sum(cell[k] == base for cell in cells) for base in "TCAG"} for k in range(3)]
-    weights = np.array([float(counts[0][a] * counts[1][b] * counts[2][c]) for a, b, c in CODONS])
+def base_frequencies(sequences):
+    """[3, 4], by codon position. For alignments with whole codons missing, but no other ambiguity."""
+    cells = [codon for sequence in sequences.values() for codon in split(sequence) if codon != "---"]
+    return np.array([[sum(cell[k] == base for cell in cells) for base in "TCAG"] for k in range(3)]) / len(cells)
+
+
+def product_of(bases):
+    """The sense codons' frequencies, in proportion to the product of their bases'."""
+    weights = np.array([math.prod(bases[k]["TCAG".index(base)] for k, base in enumerate(c)) for c in CODONS])
     return weights / weights.sum()
+
+
+def f3x4(sequences):
+    return product_of(base_frequencies(sequences))
+
+
+def marginals_of(pi):
+    """[3, 4]: the frequency of each base at each position."""
+    return np.array([[pi @ [codon[k] == base for codon in CODONS] for base in "TCAG"] for k in range(3)])
+
+
+def cf3x4(observed):
+    """The tables [3, 4] whose product has the `observed` marginals, found as the root of nine equations."""
+
+    def tables(logits):
+        weights = np.exp(np.column_stack([logits.reshape(3, 3), np.zeros(3)]))
+        return weights / weights.sum(1, keepdims=True)
+
+    def errors(logits):
+        return (marginals_of(product_of(tables(logits))) - observed)[:, :3].ravel()
+
+    return tables(optimize.root(errors, np.zeros(9), tol=1e-13).x)
 
 
 def _single_changes():
@@ -70,16 +97,6 @@ def rate_matrix(kappa, omega, pi):
     return q - np.diag(q.sum(1))
 
 
-def rate_matrix_with_multiple_hits(kappa, omega, pi, double, triple):
-    """Two or three bases also change at once, at these multiples of a transversion's rate."""
-    q = rate_matrix(kappa, omega, pi)
-    for (i, a), (j, b) in itertools.product(enumerate(CODONS), repeat=2):
-        n_changes = sum(x != y for x, y in zip(a, b, strict=True))
-        if n_changes > 1:
-            q[i, j] = pi[j] * (double if n_changes == 2 else triple) * (1 if AMINO_ACID[a] == AMINO_ACID[b] else omega)
-    return q - np.diag(q.sum(1))
-
-
 def transition_function(kappa, pi, omegas, mean_omegas):
     """node -> P for the branch above it, in a class with these omegas (one per label)."""
     generators = [
@@ -89,6 +106,7 @@ def transition_function(kappa, pi, omegas, mean_omegas):
     return lambda node: expm(generators[node.label if len(generators) > 1 else 0] * node.length)
 
 
+@cache
 def tip_vector(cell):
     return [all(base in IUPAC.get(symbol, symbol) for base, symbol in zip(c, cell, strict=True)) for c in CODONS]
 
@@ -160,6 +178,92 @@ def log_likelihood(tree, sequences, kappa, pi, classes):
     return np.logaddexp.reduce(joint_by_class(tree, sequences, kappa, pi, classes), 0).sum()
 
 
+def hky(kappa):
+    """The exchange rates, relative to that between A and G."""
+    return {"AG": 1.0, "CT": 1.0} | dict.fromkeys(["AC", "AT", "CG", "GT"], 1 / kappa)
+
+
+def _all_changes():
+    for (i, a), (j, b) in itertools.permutations(enumerate(CODONS), 2):
+        changed = [(k, "".join(sorted(a[k] + b[k])), "TCAG".index(b[k])) for k in range(3) if a[k] != b[k]]
+        yield i, j, changed
+
+
+ALL_CHANGES = list(_all_changes())  # (from, to, [(position, pair of bases, new base)])
+SYNONYMOUS = np.array([[AMINO_ACID[a] == AMINO_ACID[b] for b in CODONS] for a in CODONS])
+
+
+@dataclass
+class Process:
+    """Substitution with GTR, multiple hits and site rates, as in HyPhy's MG94xREV and BUSTED-S."""
+
+    pi: np.ndarray
+    theta: dict  # by pair of bases
+    double: float = 0.0
+    triple: float = 0.0
+    site_rates: tuple = ((1.0, 1.0),)  # (share, rate), on any scale
+    bases: np.ndarray | None = None  # [3, 4], if a rate follows the new bases rather than the new codon
+    selection: bool = False  # whether it has the fixation factor of Yang and Nielsen (2008)
+
+    @cached_property
+    def _neutral(self):
+        q = np.zeros((61, 61))
+        fitness = np.log(self.pi / product_of(self.bases)) if self.selection else np.zeros(61)
+        for i, j, changed in ALL_CHANGES:
+            rate = (1.0, self.double, self.triple)[len(changed) - 1]
+            for position, pair, new_base in changed:
+                rate *= self.theta[pair] * (1.0 if self.bases is None else self.bases[position][new_base])
+            if advantage := fitness[j] - fitness[i]:
+                rate *= advantage / -math.expm1(-advantage)
+            q[i, j] = rate * self.pi[j] if self.bases is None else rate
+        return q
+
+    def rate_matrix(self, omega):
+        q = self._neutral * np.where(SYNONYMOUS, 1.0, omega)
+        return q - np.diag(q.sum(1))
+
+    def generator(self, omega, mean_omega):
+        """In the unit of time in which the mean site has one substitution, however many bases that changes."""
+        return self.rate_matrix(omega) / -(self.pi @ np.diag(self.rate_matrix(mean_omega)))
+
+    def site_log_likelihoods(self, tree, sequences, omegas, mean_omegas):
+        """In one class of omegas, summed over the site rates."""
+        generators = list(map(self.generator, omegas, mean_omegas))
+        mean_rate = sum(share * rate for share, rate in self.site_rates)
+
+        def at_rate(rate):
+            def transitions(node):
+                return expm(generators[node.label if len(generators) > 1 else 0] * node.length * rate / mean_rate)
+
+            return pruned(tree, sequences, self.pi, transitions)
+
+        return np.logaddexp.reduce([math.log(share) + at_rate(rate) for share, rate in self.site_rates], 0)
+
+    def joint_by_class(self, tree, sequences, classes):
+        """[classes, sites]: log of proportion times likelihood."""
+        return np.array(
+            [
+                math.log(proportion) + self.site_log_likelihoods(tree, sequences, omegas, means(classes))
+                for proportion, omegas in classes
+            ]
+        )
+
+    def by_site(self, tree, sequences, classes):
+        return np.logaddexp.reduce(self.joint_by_class(tree, sequences, classes), 0)
+
+
+def process_of(values, pi, bases=None, selection=False):
+    """The process with these parameters, named as in the manual."""
+    theta = hky(values["kappa"]) if "kappa" in values else {pair: values.get(f"theta_{pair}", 1.0) for pair in hky(1)}
+    shares, rates = [], [1.0]
+    while f"rate_ratio{len(shares)}" in values:
+        rates.append(rates[-1] / values[f"rate_ratio{len(shares)}"])
+        shares.append(values[f"rate_p{len(shares)}"])
+    site_rates = tuple(zip([*shares, 1 - sum(shares)], rates, strict=True))
+    hits = values.get("double_hits", 0.0), values.get("triple_hits", 0.0)
+    return Process(pi, theta, *hits, site_rates, bases, selection)
+
+
 def triangle(d):
     for m in range(d * d):
         i = math.isqrt(m)
@@ -188,12 +292,16 @@ def beb_grid(model, d, top=11.0, p0_density=lambda p0: 1.0):
 
 
 def beb(tree, sequences, kappa, pi, mean_omegas, grid):
+    return beb_of(lambda omegas: site_log_likelihoods(tree, sequences, kappa, pi, omegas, mean_omegas), grid)
+
+
+def beb_of(log_likelihoods_at, grid):
     """Equations 4 to 6 and 10: class posteriors [classes, sites], mean and SD of omega, marginals, log f(X)."""
     known, points = {}, []
     for values, prior, classes in grid:
         for _, omegas in classes:
             if tuple(omegas) not in known:
-                known[tuple(omegas)] = np.exp(site_log_likelihoods(tree, sequences, kappa, pi, omegas, mean_omegas))
+                known[tuple(omegas)] = np.exp(log_likelihoods_at(omegas))
         joint = np.array([proportion * known[tuple(omegas)] for proportion, omegas in classes])
         last_omegas = np.array([omegas[-1] for _, omegas in classes])
         points.append((values, prior, np.log(joint.sum(0)).sum(), joint / joint.sum(0), last_omegas))

@@ -27,6 +27,8 @@ class Simulated(NamedTuple):
     values: dict[str, float]
     classes: tuple[SiteClass, ...]
     class_of_site: Integers
+    site_rates: Floats  # [rate classes]
+    rate_class_of_site: Integers
 
     @property
     def omegas(self) -> Floats:
@@ -52,7 +54,11 @@ def simulate(design: Design, seed: Sequence[int]) -> Simulated:
     table = design.model.table(values, median_classes)
     proportions = np.maximum(table.proportions, 0.0)
     omegas = np.array(table.omegas, float)
-    class_of_site = rng.choice(len(proportions), design.n_codons, p=proportions / proportions.sum())
+    class_of_site = _drawn_classes(rng, proportions, design.n_codons)
+    shares, site_rates = np.array(design.modifiers.site_rates(values))
+    rate_class_of_site = np.zeros(design.n_codons, int)
+    if len(shares) > 1:  # a needless draw would change the sequences that a seed gives
+        rate_class_of_site = _drawn_classes(rng, np.maximum(shares, 0.0), design.n_codons)
     substitution = given_frequencies(design, values)
 
     # Sizes come in a few steps, so that few programs are compiled.
@@ -65,19 +71,31 @@ def simulate(design: Design, seed: Sequence[int]) -> Simulated:
         lengths=padded(tree.lengths, branch_capacity),
         count=np.int32(tree.n_branches),
     )
-    by_class = [np.flatnonzero(class_of_site == index) for index in range(len(proportions))]
-    blocks = [(index, own[at : at + SITES]) for index, own in enumerate(by_class) for at in range(0, len(own), SITES)]
+    blocks = _blocks_of_like_sites(rate_class_of_site * len(proportions) + class_of_site)
     seeds = rng.integers(2**32, size=(len(blocks), 2), dtype=np.uint32)
     cells = np.empty((len(tree.tips), design.n_codons), np.uint16)
 
     def fill(block: int) -> None:
-        index, sites = blocks[block]
-        own_omegas = padded(omegas[index], label_capacity)
-        states = np.asarray(_EVOLVE(seeds[block], substitution, own_omegas, mean_omegas, branches))
+        sites = blocks[block]
+        own_omegas = padded(omegas[class_of_site[sites[0]]], label_capacity)
+        own_branches = branches._replace(lengths=site_rates[rate_class_of_site[sites[0]]] * branches.lengths)
+        states = np.asarray(_EVOLVE(seeds[block], substitution, own_omegas, mean_omegas, own_branches))
         cells[:, sites] = _CELL_OF_CODON[states[tree.tips, : len(sites)]]
 
     map_on_cores(fill, range(len(blocks)))
     names = tuple(tree.names[tip] for tip in tree.tips)
     alignment = Alignment(names, cells, np.arange(1, design.n_codons + 1), design.code)
+    if design.like:
+        alignment = masked_like(alignment, design.like)
     classes = tuple(map(SiteClass, table.names, proportions.tolist(), omegas))
-    return Simulated(masked_like(alignment, design.like) if design.like else alignment, values, classes, class_of_site)
+    return Simulated(alignment, values, classes, class_of_site, site_rates, rate_class_of_site)
+
+
+def _drawn_classes(rng: np.random.Generator, proportions: Floats, n_sites: int) -> Integers:
+    return rng.choice(len(proportions), n_sites, p=proportions / proportions.sum())
+
+
+def _blocks_of_like_sites(kind_of_site: Integers) -> list[Integers]:
+    """The sites, in groups of one kind that are small enough for one call."""
+    by_kind = [np.flatnonzero(kind_of_site == kind) for kind in np.unique(kind_of_site)]
+    return [sites[start : start + SITES] for sites in by_kind for start in range(0, len(sites), SITES)]

@@ -22,9 +22,9 @@ class Design:
     n_codons: int
     code: GeneticCode
     model: CodonModel
-    values: Values  # kappa, and the model's parameters that are not drawn
+    values: Values  # the model's parameters and the modifiers', but for those that are drawn
     frequencies: Floats  # [64]
-    mutation_frequencies: Floats | None = None  # [3, 4], in the MG and FMutSel models
+    mutation_frequencies: Floats | None = None  # [3, 4], in the MG, CF3x4 and FMutSel models
     selection_on_codons: bool = False  # FMutSel's
     priors: Mapping[str, Prior] = field(default_factory=dict)  # on the other parameters
     like: Alignment | None = None  # whose gaps and ambiguous bases are missing from every replicate too
@@ -66,8 +66,10 @@ def table_model(name: str, rows: Mapping[str, tuple[float, ...]], label_per_bran
     return CodonModel(name, {}, lambda: scaled, label_per_branch=label_per_branch)
 
 
-def design_of_fit(name: str, fit: ModelFit, tree: Tree, n_codons: int, code: GeneticCode, codon_freq: str) -> Design:
-    """The design that simulates from a fit's classes and frequencies, on its fitted `tree`."""
+def design_of_fit(
+    name: str, fit: ModelFit, tree: Tree, n_codons: int, code: GeneticCode, codon_freq: str, modifiers: Modifiers
+) -> Design:
+    """The design that simulates from a fit's classes, rates and frequencies, on its fitted `tree`."""
     rows = {one.name: (one.proportion, *one.omegas.tolist()) for one in fit.classes}
     model = table_model(name, rows, label_per_branch=name == "free-ratio")
     if model.needs_labels:
@@ -77,8 +79,9 @@ def design_of_fit(name: str, fit: ModelFit, tree: Tree, n_codons: int, code: Gen
         n_codons=n_codons,
         code=code,
         model=model,
-        values={"kappa": fit.parameters["kappa"].estimate},
+        values={name: fit.parameters[name].estimate for name in modifiers.parameters},
         frequencies=fit.codon_frequencies,
         mutation_frequencies=fit.mutation_frequencies,
         selection_on_codons=codon_freq.startswith("FMutSel"),
+        modifiers=modifiers,
     )

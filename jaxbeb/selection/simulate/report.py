@@ -15,7 +15,7 @@ from jaxbeb.output.overview import NamedFigures, Overview, Section, overview_rep
 from jaxbeb.output.tables import Table
 from jaxbeb.output.text import short
 from jaxbeb.selection.report.figures import phylogram, tallest
-from jaxbeb.selection.simulate.results import SimulationResults
+from jaxbeb.selection.simulate.results import SimulatedGene, SimulationResults
 
 _MOST_GENES = 10
 
@@ -41,8 +41,17 @@ def _overview(results: SimulationResults) -> Overview:
                 1,
             ),
             Section(f"Site classes of {first.file}", [("Class", "Proportion", "Sites", "Omega by label"), *classes], 1),
+            *_rate_classes(first),
         ],
     )
+
+
+def _rate_classes(gene: SimulatedGene) -> list[Section]:
+    if gene.site_rates is None or gene.rate_class_of_site is None:
+        return []
+    counts = np.bincount(gene.rate_class_of_site, minlength=len(gene.site_rates))
+    rows = [(str(index), str(counts[index]), f"{rate:.4g}") for index, rate in enumerate(gene.site_rates)]
+    return [Section(f"Rate classes of {gene.file}", [("Class", "Sites", "Rate"), *rows], 1)]
 
 
 def _listed(omegas: list[float]) -> str:
@@ -52,14 +61,19 @@ def _listed(omegas: list[float]) -> str:
 def _true_sites(results: SimulationResults) -> Table:
     n_labels = len(results.genes[0].classes[0].omegas)
     shown = range(n_labels if n_labels <= 20 else 0)  # with one for each branch, they are among the parameters
-    return Table(
-        ("file", "column", "class", *(f"omega_label{label}" if n_labels > 1 else "omega" for label in shown)),
-        (
-            (gene.file, column, gene.classes[index].name, *gene.classes[index].omegas[: len(shown)].tolist())
-            for gene in results.genes
-            for column, index in enumerate(gene.class_of_site.tolist(), start=1)
-        ),
-    )
+    header = ["file", "column", "class", *(f"omega_label{label}" if n_labels > 1 else "omega" for label in shown)]
+    if results.genes[0].site_rates is not None:
+        header += ["rate_class", "rate"]
+
+    def row(gene: SimulatedGene, site: int) -> tuple[str | float, ...]:
+        site_class = gene.classes[gene.class_of_site[site]]
+        cells = gene.file, site + 1, site_class.name, *site_class.omegas[: len(shown)].tolist()
+        if gene.site_rates is None or gene.rate_class_of_site is None:
+            return cells
+        rate_class = int(gene.rate_class_of_site[site])
+        return *cells, rate_class, float(gene.site_rates[rate_class])
+
+    return Table(tuple(header), (row(gene, site) for gene in results.genes for site in range(len(gene.class_of_site))))
 
 
 def _true_parameters(results: SimulationResults) -> Table:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from jaxbeb.output.results import Floats, Integers, Notices, Results
+from jaxbeb.output.results import Floats, IfAny, Integers, Notices, Results
 from jaxbeb.selection.results import SiteClass
 
 
@@ -16,6 +16,8 @@ class SimulatedGene:
     classes: tuple[SiteClass, ...]
     class_of_site: Integers  # indices into `classes`
     sequences: Annotated[dict[str, str] | None, Field(exclude=True)] = None  # on disk they are in `file`
+    site_rates: IfAny[Floats] = None  # of each rate class, if there are several
+    rate_class_of_site: IfAny[Integers] = None  # indices into `site_rates`
 
 
 @dataclass(frozen=True, eq=False, repr=False)

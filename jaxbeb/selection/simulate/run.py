@@ -12,6 +12,7 @@ from jaxbeb.output.folder import OutputFolder
 from jaxbeb.runtime.engine import versions
 from jaxbeb.runtime.memory import require_memory
 from jaxbeb.runtime.threads import map_on_cores
+from jaxbeb.selection.models.modifiers import is_shared
 from jaxbeb.selection.simulate.inputs import ReadDesign, read_design
 from jaxbeb.selection.simulate.report import REPORT
 from jaxbeb.selection.simulate.results import SimulatedGene, SimulationResults
@@ -72,6 +73,7 @@ def _whole_job(checked: _Checked) -> WholeJob:
             and np.array_equal(results.codon_frequencies, design.frequencies)
             and len(gene.class_of_site) == design.n_codons
             and design.values.items() <= gene.parameters.items()
+            and set(filter(is_shared, gene.parameters)) == set(design.modifiers.parameters)
         )
 
     return WholeJob(compute, made)
@@ -82,13 +84,23 @@ def _simulated(request: SimulateRequest, read: ReadDesign, progress: Progress) -
     from jaxbeb.selection.simulate.alignments import simulate as simulate_one
 
     design = read.design
+    rates_vary = design.modifiers.rate_classes > 1
     done = count(1)
 
     def gene(number: int) -> SimulatedGene:
-        alignment, values, classes, class_of_site = simulate_one(design, (request.seed, number))
+        simulated = simulate_one(design, (request.seed, number))
+        alignment = simulated.alignment
         sequences = {name: "".join(alignment.codons(row)) for row, name in enumerate(alignment.names)}
         progress("Simulating", next(done) / request.replicates)
-        return SimulatedGene(_file_name(request, number), values, classes, class_of_site, sequences)
+        return SimulatedGene(
+            file=_file_name(request, number),
+            parameters=simulated.values,
+            classes=simulated.classes,
+            class_of_site=simulated.class_of_site,
+            sequences=sequences,
+            site_rates=simulated.site_rates if rates_vary else None,
+            rate_class_of_site=simulated.rate_class_of_site if rates_vary else None,
+        )
 
     genes = map_on_cores(gene, range(1, request.replicates + 1))
     return SimulationResults(

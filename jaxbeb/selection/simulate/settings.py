@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from os import PathLike
-from typing import Annotated, Any, Self, TypedDict
+from typing import Annotated, Any, Literal, Self, TypedDict
 
 from pydantic import Field, FiniteFloat, InstanceOf, field_serializer, field_validator, model_validator
 
@@ -19,10 +19,13 @@ from jaxbeb.core.settings import (
     Settings,
 )
 from jaxbeb.selection.models.model import CodonModel
-from jaxbeb.selection.settings import NcbiTable, Priors, known_model, name_of
+from jaxbeb.selection.models.modifiers import NucleotideRates
+from jaxbeb.selection.settings import MAX_RATE_CLASSES, NcbiTable, Priors, known_model, name_of
 
 MAX_CLASSES = 1000
 NotNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+SimulatedFrequencies = Literal["F3x4", "F3x4MG", "CF3x4"]
+_ROUNDED_PROPORTIONS = 0.0015  # three thirds, written as 0.333, must pass
 
 
 class SimulateOptions(TypedDict, total=False):
@@ -41,6 +44,11 @@ class SimulateOptions(TypedDict, total=False):
     priors: Mapping[str, str]
     codons: int
     frequencies: str | Sequence[float]
+    codon_freq: SimulatedFrequencies
+    nucleotide_rates: NucleotideRates
+    multiple_hits: bool
+    rate_classes: int
+    site_rates: str | Sequence[Sequence[float]]
     genetic_code: int | str
     replicates: int
     seed: int
@@ -93,6 +101,28 @@ class Simulation(Settings):
             "Of the 4 bases TCAG, of the 12 by codon position, or of the codons from TTT on.", "LIST", default="equal"
         ),
     ] = None
+    codon_freq: Annotated[
+        SimulatedFrequencies,
+        Option("How frequencies of bases enter the rates: as in fit's F3x4, F3x4MG or CF3x4.", "NAME"),
+    ] = "F3x4"
+    nucleotide_rates: Annotated[
+        NucleotideRates | None,
+        Option("HKY (kappa), or GTR (the parameters theta_AC to theta_GT).", "NAME", default="HKY"),
+    ] = None
+    multiple_hits: Annotated[
+        bool | None, Option("Change two or three bases at once, by the parameters double_hits and triple_hits.")
+    ] = None
+    rate_classes: Annotated[
+        Annotated[int, Field(ge=1, le=MAX_RATE_CLASSES)] | None,
+        Option("Classes of site rate, by the parameters rate_p0, rate_ratio0 and so on.", "N", default="1"),
+    ] = None
+    site_rates: Annotated[
+        tuple[tuple[NotNegative, ...], ...] | None,
+        Option(
+            "In place of those: PROPORTION:RATE for each class, as in 0.7:1,0.3:4. They are scaled to a mean of 1.",
+            "TABLE",
+        ),
+    ] = None
     genetic_code: Annotated[NcbiTable | None, Option("NCBI table number or name.", "N", default="1")] = None
 
     @field_validator("tree", mode="before")
@@ -109,7 +139,9 @@ class Simulation(Settings):
     def _model_name(self, model: str | CodonModel | None) -> str | None:
         return None if model is None else name_of(model)
 
-    @field_validator("classes", mode="before", json_schema_input_type=str | list[list[NotNegative]] | None)
+    @field_validator(
+        "classes", "site_rates", mode="before", json_schema_input_type=str | list[list[NotNegative]] | None
+    )
     @classmethod
     def _rows_from_text(cls, given: Any) -> Any:
         return [row.split(":") for row in given.split(",")] if isinstance(given, str) else given
@@ -128,10 +160,21 @@ class Simulation(Settings):
             raise ValueError(
                 f"list 1 to {MAX_CLASSES} classes, each a proportion, then one omega or one for each label"
             )
-        if not math.isclose(total := sum(row[0] for row in rows), 1.0, abs_tol=0.0015):
-            raise ValueError(f"the proportions, which come first in each class, add up to {total:g} rather than 1")
+        _require_whole(rows)
         if max(max(row) for row in rows) > 999:
             raise ValueError("an omega may be 999 at most")
+        return rows
+
+    @field_validator("site_rates")
+    @classmethod
+    def _a_distribution(cls, rows: tuple[tuple[float, ...], ...] | None) -> Any:
+        if rows is None:
+            return None
+        if not 0 < len(rows) <= MAX_RATE_CLASSES or any(len(row) != 2 for row in rows):
+            raise ValueError(f"list 1 to {MAX_RATE_CLASSES} classes, each a proportion and then a rate")
+        _require_whole(rows)
+        if not any(proportion * rate for proportion, rate in rows):
+            raise ValueError("some sites must have a rate above 0")
         return rows
 
     @model_validator(mode="after")
@@ -141,12 +184,21 @@ class Simulation(Settings):
             "give a tree or a number of tips, not both": self.tree and self.tips,
             "give a model, classes or from_fit": not (self.model or self.classes or self.from_fit),
             "give a model or classes, not both": self.model and self.classes,
+            "give rate_classes or site_rates, not both": self.rate_classes and self.site_rates,
+            "to change the codon_freq of from_fit, give frequencies too": (
+                self.from_fit and self.codon_freq != "F3x4" and not self.frequencies
+            ),
             "from_prior needs a model, and no from_fit": self.from_prior and (self.classes or self.from_fit),
             "priors are used only with from_prior": self.priors and not self.from_prior,
         }
         if found := [problem for problem, applies in problems.items() if applies]:
             raise ValueError("; ".join(found))
         return self
+
+
+def _require_whole(rows: Sequence[Sequence[float]]) -> None:
+    if not math.isclose(total := sum(row[0] for row in rows), 1.0, abs_tol=_ROUNDED_PROPORTIONS):
+        raise ValueError(f"the proportions, which come first in each class, add up to {total:g} rather than 1")
 
 
 class SimulateRequest(Simulation, Request):

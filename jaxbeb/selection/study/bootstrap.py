@@ -32,7 +32,8 @@ def bootstrap(
     models = {model.name: model for model in selection.models}
     null = fits[test.null]
     tree = replace(gene.tree, lengths=null.branch_lengths)
-    design = design_of_fit(test.null, null, tree, len(gene.alignment.columns), gene.alignment.code, request.codon_freq)
+    n_codons = len(gene.alignment.columns)
+    design = design_of_fit(test.null, null, tree, n_codons, gene.alignment.code, gene.codon_freq, gene.modifiers)
     design = replace(design, like=gene.alignment)
     pair = [models[test.null], models[test.alternative]]
 

@@ -22,7 +22,7 @@ from tests.reference import simulate, twin
 SENSE = np.flatnonzero(np.isin(twin.ALL_CODONS, twin.CODONS))
 PI = simulate.random_frequencies(np.random.default_rng(0))
 # One for each label
-DENSE = np.array([twin.rate_matrix_with_multiple_hits(2.0, omega, PI, 0.3, 0.1) for omega in (0.4, 3.0)])
+DENSE = np.array([twin.Process(PI, twin.hky(2.0), 0.3, 0.1).rate_matrix(omega) for omega in (0.4, 3.0)])
 
 
 def with_stops(array):
@@ -91,7 +91,7 @@ def test_a_dense_generators_likelihood_and_gradient_are_the_twins(passes, case):
 
     lengths = gene.tree.lengths
     assert value == pytest.approx(twins(DENSE, lengths), abs=1e-9)
-    other = np.array([twin.rate_matrix_with_multiple_hits(1.0, omega, PI, 1.0, 0.7) for omega in (2.0, 0.1)])
+    other = np.array([twin.Process(PI, twin.hky(1.0), 1.0, 0.7).rate_matrix(omega) for omega in (2.0, 0.1)])
     by_generator = central_difference(lambda step: twins(DENSE + step * other, lengths))
     assert np.vdot(gradient.generators.rates, with_stops(other)) == pytest.approx(by_generator, rel=1e-6)
     stretch = np.random.default_rng(2).normal(size=len(lengths))
