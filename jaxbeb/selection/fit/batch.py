@@ -75,14 +75,15 @@ class Batch:
     def _climb(self, key: object, climbs: list[_Climb]) -> list[Floats]:
         """The same, for climbs that share a program."""
         first = climbs[0].objective
+        gene = first.likelihood.gene
         if key not in self._ascents:
-            gene = first.likelihood.gene
             function = partial(_log_likelihood, first.model, first.space, gene.rate_names, gene.modifiers)
             self._ascents[key] = batched_ascent(function)
         likelihoods = [climb.objective.likelihood for climb in climbs]
         blocks = max(one.gene.plan(one.labels, min_blocks=SMALLEST_STORE).block_capacity for one in likelihoods)
         branches = bucket(max(len(one.labels) for one in likelihoods), _FEWEST_BRANCHES)
-        lane_bytes = _STORES_PER_CLASS * first.model.n_classes * blocks * memory.BLOCK_BYTES
+        n_classes = first.model.n_classes * gene.modifiers.rate_classes
+        lane_bytes = _STORES_PER_CLASS * n_classes * blocks * memory.BLOCK_BYTES
         size = min(max((device_bytes() or memory.buffer_bytes()) // lane_bytes, 1), self._size)
         lanes = [_lane(climb, max(blocks, branches), branches) for climb in climbs]
         lanes += lanes[-1:] * (-len(lanes) % size)  # so that one program serves every group

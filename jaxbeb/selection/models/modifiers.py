@@ -67,18 +67,20 @@ class Modifiers:
         return exchanges | dict.fromkeys(self.multiple_hit_names, _STARTING_HITS) | self._even_classes()
 
     def _even_classes(self) -> dict[str, float]:
-        ratio = _FASTEST_OVER_SLOWEST ** (-1 / max(self.rate_classes - 1, 1))
+        ratio = _even_ratio(self.rate_classes)
         return dict.fromkeys(self._share_names, 1 / self.rate_classes) | dict.fromkeys(self._ratio_names, ratio)
 
     def site_rate_starts(self) -> list[dict[str, float]]:
         """Distributions of site rates that lead to different optima: even classes, a rare fast one, a rare slow one."""
         if self.rate_classes == 1:
             return []
-        even = self._even_classes()
-        common = dict.fromkeys(self._share_names, (1 - _RARE_CLASS) / (self.rate_classes - 1))
-        rare_fast = even | common | {self._ratio_names[-1]: _RARE_RATIO}
-        rare_slow = even | common | {self._share_names[0]: _RARE_CLASS, self._ratio_names[0]: _RARE_RATIO}
-        return [even, rare_fast, rare_slow]
+        # The common classes span the whole range, or else the rare one is drawn in to do their work.
+        n_common = self.rate_classes - 1
+        common = dict.fromkeys(self._share_names, (1 - _RARE_CLASS) / n_common)
+        common |= dict.fromkeys(self._ratio_names, _even_ratio(n_common))
+        rare_fast = common | {self._ratio_names[-1]: _RARE_RATIO}
+        rare_slow = common | {self._share_names[0]: _RARE_CLASS, self._ratio_names[0]: _RARE_RATIO}
+        return [self._even_classes(), rare_fast, rare_slow]
 
     def site_rates(self, values: Mapping[str, Number]) -> tuple[list[Number], list[Number]]:
         """Each rate class's share of the sites, and its rate. The rates rise, and their mean is 1."""
@@ -97,6 +99,11 @@ class Modifiers:
         shares, rates = self.site_rates(values)
         variance = sum(share * (rate - 1) * (rate - 1) for share, rate in zip(shares, rates, strict=True))
         return {f"rate{index}": rate for index, rate in enumerate(rates)} | {"rate_variance": variance}
+
+
+def _even_ratio(n_classes: int) -> float:
+    """Between neighbouring rates, if so many classes span the starting range."""
+    return float(_FASTEST_OVER_SLOWEST ** (-1 / max(n_classes - 1, 1)))
 
 
 def site_rate_values(classes: Sequence[Sequence[float]]) -> dict[str, float]:

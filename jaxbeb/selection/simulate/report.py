@@ -65,7 +65,7 @@ def _true_sites(results: SimulationResults) -> Table:
     if results.genes[0].site_rates is not None:
         header += ["rate_class", "rate"]
 
-    def row(gene: SimulatedGene, site: int) -> tuple[str | float, ...]:
+    def row(gene: SimulatedGene, site: int) -> tuple[object, ...]:
         site_class = gene.classes[gene.class_of_site[site]]
         cells = gene.file, site + 1, site_class.name, *site_class.omegas[: len(shown)].tolist()
         if gene.site_rates is None or gene.rate_class_of_site is None:
