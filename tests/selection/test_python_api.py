@@ -116,10 +116,6 @@ def test_a_codons_frequency_parameter_may_be_fixed_outside_kappas_range(selected
     ("change", "message"),
     [
         ({"classes": lambda p0, p1, low, high: {"high": (p0, low)}}, "add up to"),
-        *(
-            ({"parameters": {name: Omega()}}, f"{name!r} has a name that is kept")
-            for name in ("kappa", "double_hits", "rate_p0", "rate1", "freq_A", "length_scale")
-        ),
         ({"selected": ("hihg",)}, "selects 'hihg'"),
         ({"prior": {"low": Uniform(0, 1)}}, "prior on each"),
     ],
@@ -127,6 +123,13 @@ def test_a_codons_frequency_parameter_may_be_fixed_outside_kappas_range(selected
 def test_a_mistake_in_a_users_model_is_named(change, message, selected_gene):
     with pytest.raises(jaxbeb.InputError, match=message):
         jaxbeb.fit(*selected_gene[2:], models=[replace(MY_M2A, **change)])
+
+
+@pytest.mark.parametrize("name", ["kappa", "double_hits", "rate_p0", "rate1", "freq_A", "length_scale"])
+def test_a_users_parameter_may_not_take_a_shared_ones_name(name, selected_gene):
+    model = CodonModel("mine", {name: Omega()}, lambda **values: {"all": (1.0, values[name])})
+    with pytest.raises(jaxbeb.InputError, match=f"{name!r} has a name that is kept"):
+        jaxbeb.fit(*selected_gene[2:], models=[model])
 
 
 def test_the_examples_in_the_docs_run(tmp_path, monkeypatch, capsys):
