@@ -51,8 +51,12 @@ class Modifiers:
         return [f"rate_ratio{index}" for index in range(self.rate_classes - 1)]
 
     @property
+    def site_rate_names(self) -> list[str]:
+        return [*self._share_names, *self._ratio_names]
+
+    @property
     def parameters(self) -> dict[str, Parameter]:
-        names = *self.exchange_names, *self.multiple_hit_names, *self._share_names, *self._ratio_names
+        names = *self.exchange_names, *self.multiple_hit_names, *self.site_rate_names
         return {name: kind for name in names if (kind := shared_kind(name))}
 
     def starts(self, kappa: float = STARTING_KAPPA) -> dict[str, float]:
@@ -63,18 +67,20 @@ class Modifiers:
         return exchanges | dict.fromkeys(self.multiple_hit_names, _STARTING_HITS) | self._even_classes()
 
     def _even_classes(self) -> dict[str, float]:
-        ratio = _FASTEST_OVER_SLOWEST ** (-1 / max(self.rate_classes - 1, 1))
+        ratio = _even_ratio(self.rate_classes)
         return dict.fromkeys(self._share_names, 1 / self.rate_classes) | dict.fromkeys(self._ratio_names, ratio)
 
     def site_rate_starts(self) -> list[dict[str, float]]:
         """Distributions of site rates that lead to different optima: even classes, a rare fast one, a rare slow one."""
         if self.rate_classes == 1:
             return []
-        even = self._even_classes()
-        common = dict.fromkeys(self._share_names, (1 - _RARE_CLASS) / (self.rate_classes - 1))
-        rare_fast = even | common | {self._ratio_names[-1]: _RARE_RATIO}
-        rare_slow = even | common | {self._share_names[0]: _RARE_CLASS, self._ratio_names[0]: _RARE_RATIO}
-        return [even, rare_fast, rare_slow]
+        # The common classes span the whole range, or else the rare one is drawn in to do their work.
+        n_common = self.rate_classes - 1
+        common = dict.fromkeys(self._share_names, (1 - _RARE_CLASS) / n_common)
+        common |= dict.fromkeys(self._ratio_names, _even_ratio(n_common))
+        rare_fast = common | {self._ratio_names[-1]: _RARE_RATIO}
+        rare_slow = common | {self._share_names[0]: _RARE_CLASS, self._ratio_names[0]: _RARE_RATIO}
+        return [self._even_classes(), rare_fast, rare_slow]
 
     def site_rates(self, values: Mapping[str, Number]) -> tuple[list[Number], list[Number]]:
         """Each rate class's share of the sites, and its rate. The rates rise, and their mean is 1."""
@@ -100,6 +106,19 @@ class Modifiers:
         return {f"rate{index}": rate for index, rate in enumerate(rates)} | {"rate_variance": variance}
 
 
+def _even_ratio(n_classes: int) -> float:
+    """Between neighbouring rates, if so many classes span the starting range."""
+    return float(_FASTEST_OVER_SLOWEST ** (-1 / max(n_classes - 1, 1)))
+
+
+def site_rate_values(classes: Sequence[Sequence[float]]) -> dict[str, float]:
+    """The parameters that give these classes, each (share, rate), in any order and on any scale."""
+    shares, rates = zip(*sorted(classes, key=lambda row: row[1]), strict=True)
+    ratios = [max(slower / faster, _RATE_RATIO.lower) if faster else 1.0 for slower, faster in pairwise(rates)]
+    values = [share / sum(shares) for share in shares[:-1]] + ratios
+    return dict(zip(Modifiers(rate_classes=len(classes)).site_rate_names, values, strict=True))
+
+
 def shared_kind(name: str) -> Parameter | None:
     """The range of a parameter of the substitution process, or nothing for any other name."""
     if name == "kappa":
@@ -118,3 +137,21 @@ def shared_kind(name: str) -> Parameter | None:
 def is_shared(name: str) -> bool:
     """Whether a parameter belongs to the substitution process, which all codon models have."""
     return shared_kind(name) is not None
+
+
+def is_derived(name: str) -> bool:
+    """Whether `Modifiers.derived` can report a figure of this name."""
+    return bool(re.fullmatch("rate([0-9]+|_variance)", name))
+
+
+def option_for(name: str) -> str:
+    """A sentence, to follow another, that says where a modifier's parameter comes from. Empty for any other name."""
+    if name == "kappa":
+        return " GTR has the five theta rates in place of kappa."
+    if name in GTR_RATES:
+        return f" {name} needs --nucleotide-rates GTR."
+    if name in MULTIPLE_HITS:
+        return f" {name} needs --multiple-hits."
+    if is_derived(name) or (is_shared(name) and not name.startswith(FREQUENCY_PREFIXES)):
+        return " With --rate-classes N, each class but the last has a rate_p and a rate_ratio; the rest follows."
+    return ""
