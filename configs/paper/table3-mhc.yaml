@@ -5,4 +5,5 @@ data: /usr/share/doc/paml/examples  # Debian's; elsewhere, give PAML's examples 
 alignment: bigmhc.phy
 tree: bigmhc.trees
 models: [M0, M1a, M2a, M7, M8]
+checks: none  # the paper had none
 branch_lengths: fixed

@@ -5,3 +5,4 @@ data: /usr/share/doc/paml/examples  # Debian's; elsewhere, give PAML's examples 
 alignment: HIVenvSweden.txt
 tree: HIVenvSweden.trees
 models: [M0, M1a, M2a, M7, M8]
+checks: none  # the paper had none

@@ -7,6 +7,7 @@ simulate:
   codons: 500
 fit:
   models: [M1a, M2a, M7, M8]
+  checks: none  # the paper had none
   codon_freq: Fequal
 replicates: 100
 seed: 1

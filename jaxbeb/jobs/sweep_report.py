@@ -54,5 +54,8 @@ def compared_rows(results: Any) -> dict[str, tuple[dict[str, Cell], ...]]:
 
 
 SWEEP = overview_report(
-    SweepResults, _overview, tables={name: _across_runs(name) for name in ("models", "tests", "sites")}
+    SweepResults,
+    _overview,
+    tables={name: _across_runs(name) for name in ("verdicts", "models", "tests", "sites")},
+    occasional=("verdicts",),
 )

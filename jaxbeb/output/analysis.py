@@ -1,6 +1,6 @@
 """The one record that describes an analysis, and the table of them all."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
@@ -41,6 +41,9 @@ class Report:
     page: Callable[[Any, Gallery], Page]
     tables: Tables
     compared: Tables = field(default_factory=dict)  # what a sweep sets side by side
+    # Tables that only some results have. A run cannot know that it will need their names, so it refuses no folder for
+    # them; if the user has a file of that name, the table is written beside it.
+    occasional: Collection[str] = ()
     # Further files, by name, for the results that have their text
     texts: Mapping[str, Callable[[Any], str | None]] = field(default_factory=dict)
 

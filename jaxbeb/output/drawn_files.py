@@ -12,8 +12,9 @@ REPORT = "report.html"
 
 
 def table_names(analysis: str) -> list[str]:
+    """Those that a run of this analysis reserves."""
     report = find_report(analysis)
-    return [f"{name}.tsv" for name in report.tables] if report else []
+    return [f"{name}.tsv" for name in report.tables if name not in report.occasional] if report else []
 
 
 def table_files(results: Any) -> Iterator[tuple[str, str]]:

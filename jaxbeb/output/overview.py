@@ -1,6 +1,6 @@
 """The report of any analysis but a fit: a headline and a few small tables, for the summary and the page alike."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -40,8 +40,10 @@ def overview_report(
     tables: Tables,
     figures: Callable[[Any], NamedFigures] = lambda results: (),
     compared: Tables | None = None,
+    occasional: Collection[str] = (),
 ) -> Report:
-    return Report(results, partial(_summary, overview), partial(_page, overview, figures), tables, compared or {})
+    page = partial(_page, overview, figures)
+    return Report(results, partial(_summary, overview), page, tables, compared or {}, occasional)
 
 
 def _summary(overview: Callable[[Any], Overview], results: Any) -> list[Lines]:

@@ -12,10 +12,10 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from jaxbeb.selection.checks.robustness import caveats
 
 import jaxbeb
 from jaxbeb.output.page import page
-from jaxbeb.selection.checks.robustness import caveats
 from tests.helpers import command, estimates, fasta, table, twin_tree
 from tests.reference import twin
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxbeb.core.arrays import Flags, Floats, Integers
+from jaxbeb.core.arrays import Floats, Integers
 from jaxbeb.io.text import Source
 from jaxbeb.io.tree import read_tree_alone
 from jaxbeb.output.drawing import (
@@ -16,7 +16,6 @@ from jaxbeb.output.drawing import (
     LABEL_COLOURS,
     ORANGE,
     PALE,
-    PALE_BLUE,
     RED,
     WIDTH,
     Figure,
@@ -26,11 +25,9 @@ from jaxbeb.output.drawing import (
 )
 from jaxbeb.output.text import short
 from jaxbeb.output.tree_drawing import tree_rows
-from jaxbeb.selection.report.wording import SiteList
-from jaxbeb.selection.results import CONFIDENT, Bootstrap, GridAxis, Sites
+from jaxbeb.selection.results import Bootstrap, GridAxis
 
 _MOST_BARS = 2000
-_MOST_NAMED_SITES = 30
 
 
 def tallest(values: Floats) -> Integers:
@@ -40,48 +37,8 @@ def tallest(values: Floats) -> Integers:
     return rows.argmax(1) + run * np.arange(len(rows))
 
 
-def along_gene(title: str, sites: Sites, one: SiteList, gapped: Flags) -> Figure:
-    p, mean, spread = one.probabilities, one.posteriors.mean_omega, one.posteriors.sd_omega
-    figure, span = Figure(title, WIDTH, 205 if mean is None else 345), (0.0, sites.column[-1] + 1.0)
-    top, shown = Panel(figure, (60, 42, WIDTH - 80, 120), span, (0, 1)), tallest(p)
-    shaded = tallest(gapped.astype(float))
-    top.bars(sites.column[shaded[gapped[shaded]]], 0, 1, 1.0, PALE)
-    for colour, chosen in ((BLUE, p[shown] <= CONFIDENT), (RED, p[shown] > CONFIDENT)):
-        top.bars(sites.column[shown[chosen]], 0, p[shown[chosen]], 0.75, colour)
-    top.level(CONFIDENT)
-    top.axes(
-        "Codon in the alignment" if mean is None else "", f"{one.method} {one.heading}".replace("omega", "ω"), 10, True
-    )
-    taken: list[float] = []
-    for site in np.argsort(-p, kind="stable")[: min((p > CONFIDENT).sum(), _MOST_NAMED_SITES)]:
-        x = top.at(sites.column[site], 1)[0]
-        if all(abs(x - other) > 6.5 * len(str(sites.column[-1])) for other in taken):
-            figure.text(x, 38, str(sites.column[site]), "middle", 10, RED)
-            taken.append(x)
-    entries = [(RED, f"P > {CONFIDENT}"), (BLUE, "Other sites")]
-    if gapped.any():
-        entries.append((PALE, "Mostly gaps"))
-    if mean is not None:
-        entries.append((PALE_BLUE, "Mean ω ± SD"))
-    legend(figure, 60, 16, entries)
-    if mean is not None and spread is not None:
-        low, shown = (
-            Panel(figure, (60, 192, WIDTH - 80, 110), span, (0, max((mean + spread).max(), 1.2))),
-            tallest(mean),
-        )
-        x, mean, spread = sites.column[shown], mean[shown], spread[shown]
-        low.bars(x, mean - spread, mean + spread, 0.75, PALE_BLUE)
-        low.level(1.0)
-        half = max(0.375 * (WIDTH - 80) / span[1], 0.8)
-        for colour, chosen in ((BLUE, p[shown] <= CONFIDENT), (RED, p[shown] > CONFIDENT)):
-            figure.lines(low.at(x[chosen], mean[chosen])[:, None] + np.array([(-half, 0), (half, 0)]), colour, 2)
-        has_labels = len(one.fit.classes[0].omegas) > 1
-        low.axes("Codon in the alignment", "Mean ω (foreground)" if has_labels else "Mean ω", 10, True)
-    return figure
-
-
 def parameter_name(name: str) -> str:
-    return name.replace("omega_", "ω").replace("omega", "ω").replace("kappa", "κ")
+    return name.replace("omega_", "ω").replace("omega", "ω").replace("kappa", "κ").replace("theta_", "θ")
 
 
 def grid_posteriors(title: str, grid: Mapping[str, GridAxis]) -> Figure:
@@ -142,8 +99,11 @@ def _triangle(figure: Figure, axis: GridAxis) -> None:
 def phylogram(
     title: str, newick: str, labels: Integers | None = None, label_names: Mapping[int, str] | None = None
 ) -> Figure:
-    """A stored tree, with its own labels unless others are given."""
+    """A stored tree, with its own labels unless others are given. Without lengths, it shows only the branching."""
     tree = read_tree_alone(Source(Path("results.json"), newick, ""))
+    has_lengths = bool(np.isfinite(tree.lengths).all())
+    if not has_lengths:
+        tree = replace(tree, lengths=np.ones(tree.n_branches))
     if labels is not None:
         tree = replace(tree, labels=labels)
     (y, row, named), depths = tree_rows(tree), np.zeros(len(tree.parents))
@@ -169,10 +129,11 @@ def phylogram(
         titles = {0: "Background", 1: "Foreground (#1)"} if labels == [0, 1] else {}
         titles |= {label: f"{short(name, 20)} (#{label})" for label, name in (label_names or {}).items()}
         legend(figure, 20, 16, [(colours[label], titles.get(label, f"Label #{label}")) for label in labels[:8]])
-    length = ticks(0, deepest, 8)[1]
-    end, base = 20 + length * room / deepest, y.max() + 32
-    figure.lines([[(20, base), (end, base)]])
-    figure.text(end + 6, base + 3.5, f"{length:g} substitutions per codon", size=10)
+    if has_lengths:
+        length = ticks(0, deepest, 8)[1]
+        end, base = 20 + length * room / deepest, y.max() + 32
+        figure.lines([[(20, base), (end, base)]])
+        figure.text(end + 6, base + 3.5, f"{length:g} substitutions per codon", size=10)
     return figure
 
 

@@ -1,27 +1,35 @@
 """What one gene's report.html shows, and the record of its whole report."""
 
+from typing import Any
+
 import numpy as np
 
+from jaxbeb.core.arrays import Integers
 from jaxbeb.output.analysis import Page, Report
 from jaxbeb.output.gallery import Gallery, Placed
-from jaxbeb.output.text import file_name
-from jaxbeb.selection.models.modifiers import FREQUENCY_PREFIXES
-from jaxbeb.selection.report import figures, tables, wording
+from jaxbeb.output.text import file_name, short
+from jaxbeb.selection.checks.results import RecordedSpan
+from jaxbeb.selection.report import answers, check_rows, check_tables, figures, tables, wording
+from jaxbeb.selection.report.along_gene import along_gene
+from jaxbeb.selection.report.columns import mostly_gapped
 from jaxbeb.selection.report.methods import methods
-from jaxbeb.selection.report.site_table import list_name, site_table
+from jaxbeb.selection.report.site_lists import site_lists
+from jaxbeb.selection.report.site_table import site_table
+from jaxbeb.selection.report.span_file import span_trees_nexus
 from jaxbeb.selection.report.summary import fit_sections
-from jaxbeb.selection.report.verdict import findings, mostly_gapped
+from jaxbeb.selection.report.verdict import findings
 from jaxbeb.selection.results import FitResults
 
 _MOST_LISTS = 12
+_ANSWER_LABELS = {"selected": 1, "fragile": 2, "unchecked": 3}
 
 
 def fit_page(results: FitResults, gallery: Gallery) -> Page:
-    lists, gapped = list(wording.site_lists(results))[:_MOST_LISTS], mostly_gapped(results)
+    lists, gapped = list(site_lists(results))[:_MOST_LISTS], mostly_gapped(results)
     along, grids = [], []
     for one in lists:
-        name = list_name(one)
-        figure = figures.along_gene(f"Sites under {name}", results.sites, one, gapped)
+        name = one.name
+        figure = along_gene(f"Sites under {name}", results, one, gapped)
         along.append((one, gallery.add(f"sites {name}", figure)))
         if grid := one.posteriors.grid:
             grids.append(gallery.add(f"grid {name}", figures.grid_posteriors(f"Grid posteriors under {name}", grid)))
@@ -44,30 +52,93 @@ def fit_page(results: FitResults, gallery: Gallery) -> Page:
         "findings": findings(results),
         "by_branch": by_branch,
         "bootstraps": bootstraps,
-        "estimated": [*results.fits.items(), *((list_name(one), one.fit) for one in lists if one.branch)],
-        "hidden": (*FREQUENCY_PREFIXES, "omega_b"),
+        "estimated": [*results.fits.items(), *((one.name, one.fit) for one in lists if one.branch)],
         "along": along,
         "sites": site_table(results, lists, gapped) if lists else None,
         "grids": grids,
-        "tree": _fitted_tree(results, gallery),
+        "trees": _fitted_trees(results, gallery),
         "methods": methods(results),
         "wording": wording,
-        "list_name": list_name,
         "greek": figures.parameter_name,
     }
-    return Page("selection/report/fit.html", context)
+    return Page("selection/report/fit.html", context | _checks(results, gallery))
 
 
-def _fitted_tree(results: FitResults, gallery: Gallery) -> Placed:
+def _checks(results: FitResults, gallery: Gallery) -> dict[str, Any]:
+    """What checks.html shows."""
+    checked = [
+        {
+            "title": check_rows.test_name(results, verdict.null, verdict.alternative, verdict.branch),
+            "answer": verdict.answer,
+            "checks": check_rows.check_rows(verdict),
+            "influence": check_rows.influence_rows(results, verdict),
+        }
+        for verdict in answers.verdicts_of(results)
+        if verdict.checks
+    ]
+    if not (refits := results.refits):
+        return {"checked": checked}
+    frequencies = f"{refits.wider_model['codon_freq']} codon frequencies"
+    return {
+        "checked": checked,
+        "wider_model": wording.in_series([frequencies, *wording.modifiers(refits.wider_model)]),
+        "wider_tests": check_rows.wider_test_rows(results),
+        "wider_estimates": [
+            (
+                check_rows.test_name(results, one.null, one.alternative, one.branch),
+                wording.shown_parameters(one.estimates),
+            )
+            for one in refits.tests
+        ],
+        "misaligned": check_rows.misaligned_rows(results),
+        "screened_trees": [
+            gallery.add(
+                f"screened tree {span.name}",
+                figures.phylogram(
+                    f"{_tree_of(span)}, as the screen found it", span.tree, None, results.branches.label_names
+                ),
+            )
+            for span in refits.spans
+        ],
+    }
+
+
+def _tree_of(span: RecordedSpan) -> str:
+    return f"The tree of {short(span.name)} (codons {short(span.columns, 60)})"
+
+
+def _fitted_trees(results: FitResults, gallery: Gallery) -> list[Placed]:
     """With the lengths of the simplest model: in the others, an omega of 999 can stretch one branch over the page."""
     fits = results.fits or results.each_branch[0].fits
     name = min(fits, key=lambda name: (name != "M0", fits[name].n_parameters))
-    title, labels = f"The tree, with the branch lengths of {name}", results.branches.labels
+    lengths = f"with the branch lengths of {name}"
+    label_names = results.branches.label_names
+    if results.spans and (span_trees := fits[name].span_trees):
+        return [
+            gallery.add(
+                f"tree {span.name}",
+                figures.phylogram(f"{_tree_of(span)}, {lengths}", span_trees[span.name], None, label_names),
+            )
+            for span in results.spans
+        ]
+    title = f"The tree, {lengths}"
+    labels = results.branches.labels
     if results.each_branch:
-        decisive = [[test for test in one.tests if test.of_selection] or one.tests for one in results.each_branch]
-        labels = np.array([any(map(wording.passes, tests)) for tests in decisive], int)
+        labels, label_names = _branches_that_pass(results)
         title += "; branches that pass as the foreground are marked"
-    return gallery.add("tree", figures.phylogram(title, fits[name].tree, labels, results.branches.label_names))
+    return [gallery.add("tree", figures.phylogram(title, fits[name].tree, labels, label_names))]
+
+
+def _branches_that_pass(results: FitResults) -> tuple[Integers, dict[int, str]]:
+    """Labels, with their names, for what --each-branch found: one for each answer of a significant test."""
+    verdicts = [verdict for verdict in answers.verdicts_of(results) if verdict.branch]
+    if not verdicts:
+        return np.array([any(map(wording.passes, one.tests)) for one in results.each_branch], int), {}
+    answer_of = {verdict.branch: verdict.answer for verdict in verdicts}
+    labels = [_ANSWER_LABELS.get(answer_of.get(one.branch, ""), 0) for one in results.each_branch]
+    return np.array(labels), {label: answer.capitalize() for answer, label in _ANSWER_LABELS.items()} | {
+        0: "No evidence"
+    }
 
 
 REPORT = Report(
@@ -83,7 +154,20 @@ REPORT = Report(
         "sites": tables.sites_table,
         "grid": tables.grid_table,
         "bootstrap": tables.bootstrap_table,
+        "verdicts": check_tables.verdicts_table,
+        "checks": check_tables.checks_table,
+        "misaligned": check_tables.misaligned_table,
+        "sequences": check_tables.sequences_table,
     },
-    texts={"masked.fasta": lambda results: results.refits and results.refits.masked_alignment},
-    compared={"models": tables.models_table, "tests": tables.tests_table, "sites": tables.called_sites_table},
+    occasional=("verdicts", "checks", "misaligned", "sequences"),
+    texts={
+        "masked.fasta": lambda results: results.refits and results.refits.masked_alignment,
+        "span_trees.nex": span_trees_nexus,
+    },
+    compared={
+        "verdicts": check_tables.brief_verdicts_table,
+        "models": tables.models_table,
+        "tests": tables.brief_tests_table,
+        "sites": tables.called_sites_table,
+    },
 )

@@ -10,8 +10,9 @@ from jaxbeb.core.alignment import BASE_MASKS, Alignment, pack_cells
 from jaxbeb.core.arrays import Flags, Floats
 from jaxbeb.core.genetic_code import find_genetic_code
 from jaxbeb.output.text import short
-from jaxbeb.selection.report.verdict import codon_counts
-from jaxbeb.selection.report.wording import LISTED_FROM, SiteList
+from jaxbeb.selection.report import answers
+from jaxbeb.selection.report.columns import codon_counts, masked_sequences
+from jaxbeb.selection.report.site_lists import LISTED_FROM, SiteList
 from jaxbeb.selection.results import CONFIDENT, FitResults
 
 MOST_ROWS = 3000
@@ -31,10 +32,6 @@ class SiteTable(NamedTuple):
     n_left_out: int
 
 
-def list_name(one: SiteList) -> str:
-    return f"{one.model} on branch {one.branch}" if one.branch else one.model
-
-
 def _shares(results: FitResults, lists: Sequence[SiteList]) -> dict[str, tuple[Floats, float]]:
     """For each test that bears on a list, each site's part of its statistic, and the statistic."""
     shares = {}
@@ -43,13 +40,37 @@ def _shares(results: FitResults, lists: Sequence[SiteList]) -> dict[str, tuple[F
         for test in (test for test in one.tests if test.statistic > 0):
             null, alternative = fits[test.null].site_lnL, one.fit.site_lnL
             if null is not None and alternative is not None:
-                shares[f"{test.null} v {list_name(one)}"] = 2 * (alternative - null), test.statistic
+                shares[f"{test.null} v {one.name}"] = 2 * (alternative - null), test.statistic
     return shares
+
+
+def _probabilities(p: Floats, shown: Sequence[int]) -> list[Cell]:
+    return [Cell(f"{p[s]:.3f}", round(p[s], 6), "called" if p[s] > CONFIDENT else "") for s in shown]
+
+
+def _omegas(mean: Floats, spread: Floats, shown: Sequence[int]) -> list[Cell]:
+    return [Cell(f"{mean[s]:.2f} ± {spread[s]:.2f}", round(mean[s], 4)) for s in shown]
+
+
+def _verdict_columns(results: FitResults, shown: Sequence[int]) -> dict[str, list[Cell]]:
+    """Which sites each verdict names, and in which sequences the checks mask a site."""
+    columns = {}
+    for verdict in answers.verdicts_of(results):
+        if verdict.sites:
+            held = answers.held_sites(results, verdict)
+            subject = f"branch {verdict.branch}" if verdict.branch else short(verdict.question)
+            columns[f"Verdict on {subject}"] = [
+                Cell("selected", 1, "called") if held[s] else Cell("", 0) for s in shown
+            ]
+    if any(masked := masked_sequences(results)):
+        columns["Masked in"] = [Cell(short(", ".join(masked[s]), 30), len(masked[s])) for s in shown]
+    return columns
 
 
 def site_table(results: FitResults, lists: Sequence[SiteList], gapped: Flags) -> SiteTable:
     sites, shares = results.sites, _shares(results, lists)
-    interest = np.max([one.probabilities for one in lists], 0)
+    wider = [one.wider.p_positive for one in lists if one.wider and one.wider.p_positive is not None]
+    interest = np.max([*(one.probabilities for one in lists), *wider], 0)
     notable = interest > LISTED_FROM
     for parts, statistic in shares.values():
         notable |= parts > max(_NOTABLE_SHARE * statistic, 1.0)
@@ -64,15 +85,17 @@ def site_table(results: FitResults, lists: Sequence[SiteList], gapped: Flags) ->
     }
     for name, labels in (sites.numberings or {}).items():
         columns[f"Map: {name}"] = [Cell(labels[s] or "") for s in shown]
+    columns |= _verdict_columns(results, shown)
     for one in lists:
-        p, mean, spread = one.probabilities, one.posteriors.mean_omega, one.posteriors.sd_omega
-        columns[f"{list_name(one)} {one.method} {one.heading}".replace("omega", "ω")] = [
-            Cell(f"{p[s]:.3f}", round(p[s], 6), "called" if p[s] > CONFIDENT else "") for s in shown
-        ]
-        if mean is not None and spread is not None:
-            columns[f"{list_name(one)} mean ω"] = [
-                Cell(f"{mean[s]:.2f} ± {spread[s]:.2f}", round(mean[s], 4)) for s in shown
-            ]
+        found = one.posteriors
+        heading = f"{one.name} {one.method} {one.heading}".replace("omega", "ω")
+        columns[heading] = _probabilities(one.probabilities, shown)
+        if found.mean_omega is not None and found.sd_omega is not None:
+            columns[f"{one.name} mean ω"] = _omegas(found.mean_omega, found.sd_omega, shown)
+        if (wide := one.wider) and wide.p_positive is not None:
+            columns[f"Wider {heading}"] = _probabilities(wide.p_positive, shown)
+        if wide and wide.mean_omega is not None and wide.sd_omega is not None:
+            columns[f"Wider {one.name} mean ω"] = _omegas(wide.mean_omega, wide.sd_omega, shown)
     for name, (parts, statistic) in shares.items():
         columns[f"Share of {name}"] = [Cell(f"{parts[s] / statistic:z.1%}", round(parts[s], 5)) for s in shown]
 

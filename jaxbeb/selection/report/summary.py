@@ -1,23 +1,52 @@
-"""The plain-text summary of a fit: models, tests, then sites."""
+"""The plain-text summary of a fit: models, tests, sites, and then the verdict."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
 
-from jaxbeb.output.text import Lines, aligned, joined, short, wrapped
-from jaxbeb.selection.models.modifiers import FREQUENCY_PREFIXES
-from jaxbeb.selection.report import wording
-from jaxbeb.selection.report.wording import LISTED_FROM, SiteList, branch_name, p_value
+from jaxbeb.output.text import WIDTH, Lines, aligned, joined, short, wrapped
+from jaxbeb.selection.models.modifiers import GTR_RATES, MULTIPLE_HITS
+from jaxbeb.selection.report import check_rows, wording
+from jaxbeb.selection.report.site_lists import LISTED_FROM, SiteList, site_lists
+from jaxbeb.selection.report.verdict import Finding, selection_findings
+from jaxbeb.selection.report.wording import branch_name, p_value
 from jaxbeb.selection.results import CONFIDENT, FitResults, ModelFit, RatioTest
 
 _MOST_DOUBTFUL_SITES = 10  # listed beside the confident ones
 _MOST_BRANCHES = 40
+_OF_SITE_RATES = re.compile(r"rate(_p)?[0-9]+|rate_variance")
 
 
 def fit_sections(results: FitResults) -> list[Lines]:
     sections = [_heading(results), _models(results), _estimates(results), _free_ratios(results), _tests(results.tests)]
-    sections += [_bootstraps(results), _each_branch(results)]
-    return sections + [_sites(results, one) for one in wording.site_lists(results) if one.fit.beb]
+    sections += [_bootstraps(results), _each_branch(results), _wider_tests(results)]
+    sections += [_sites(results, one) for one in site_lists(results) if one.fit.beb]
+    return [*sections, _verdicts(results)]  # last, where a terminal still shows it
+
+
+def _verdicts(results: FitResults) -> Lines:
+    lines = [" Verdict ".center(WIDTH, "=")]
+    for finding in selection_findings(results):
+        lines += [*_finding(finding), ""]
+    return [*lines[:-1], "=" * WIDTH]
+
+
+def _finding(finding: Finding) -> Lines:
+    verdict = finding.verdict
+    lines = wrapped(f"{verdict.answer.upper()}. {finding.headline}" if verdict else finding.headline, "")
+    for paragraph in (*finding.sentences, *(f"Warning: {warning}" for warning in finding.warnings)):
+        lines += wrapped(paragraph)
+    if verdict and verdict.checks:
+        lines += [f"  {line}" for line in aligned(check_rows.check_rows(verdict), "<<>>")]
+    return lines
+
+
+def _wider_tests(results: FitResults) -> Lines:
+    if not results.refits:
+        return []
+    title = f"Tests under the wider model, with {wording.in_series(wording.modifiers(results.refits.wider_model))}"
+    return [*wrapped(title, ""), *aligned(check_rows.wider_test_rows(results), "<<<>>")]
 
 
 def _heading(results: FitResults) -> Lines:
@@ -29,6 +58,11 @@ def _heading(results: FitResults) -> Lines:
         f"Codon frequencies {settings['codon_freq']}{estimated}, genetic code "
         f"{settings['genetic_code']}, branch lengths {wording.BRANCH_LENGTHS[settings['branch_lengths']]}",
     ]
+    if modifiers := wording.modifiers(settings):
+        lines.append(f"Every model has {wording.in_series(modifiers)}")
+    if results.spans:
+        spans = [f"{short(span.name)} (codons {short(span.columns)})" for span in results.spans]
+        lines += joined(spans, f"A tree for each of {len(spans)} spans: ", "  ")
     for label in sorted(set(labels.tolist()) - {0}):
         marked = [branch_name(results, index) for index in np.flatnonzero(labels == label).tolist()]
         shown = [*marked[:_MOST_BRANCHES], "..."] if len(marked) > _MOST_BRANCHES else marked
@@ -54,16 +88,25 @@ def _status(fit: ModelFit) -> str:
 def _estimates(results: FitResults) -> Lines:
     lines, indent = [], 4 + max(map(len, results.fits), default=0)
     for model, fit in results.fits.items():
-        shown = [
-            f"{wording.with_label_name(results, name, parameter)} {wording.estimate(parameter)}"
-            for name, parameter in fit.parameters.items()
-            if not name.startswith((*FREQUENCY_PREFIXES, "omega_b"))
-        ]
-        lines += joined(shown, f"  {model}".ljust(indent), " " * indent)
+        by_line: dict[int, list[str]] = {}
+        for name, parameter in wording.shown_parameters(fit.parameters).items():
+            text = f"{wording.with_label_name(results, name, parameter)} {wording.estimate(parameter)}"
+            by_line.setdefault(_line_of(name), []).append(text)
+        for index, line in enumerate(sorted(by_line)):
+            lines += joined(by_line[line], ("" if index else f"  {model}").ljust(indent), " " * indent)
     title = "Estimates"
     if results.settings["se"] != "none":
         title += " +- standard error [95% profile-likelihood interval]"
     return [title, *lines] if lines else []
+
+
+def _line_of(parameter: str) -> int:
+    """A model's own parameters come first, and each modifier's start a line of their own."""
+    if parameter in GTR_RATES:
+        return 1
+    if parameter in MULTIPLE_HITS:
+        return 2
+    return 3 if _OF_SITE_RATES.fullmatch(parameter) else 0
 
 
 def _free_ratios(results: FitResults) -> Lines:
@@ -129,7 +172,7 @@ def _sites(results: FitResults, one: SiteList) -> Lines:
     subject = "in the divergent class of" if one.is_divergent else "under positive selection in"
     where = f" on {branch_name(results, one.branch - 1)}" if one.branch else ""
     lines = [f"Sites {subject} {one.model}{where} (Bayes empirical Bayes)"]
-    for paragraph in (wording.caution(one.tests), *wording.caveats(one.tests), *wording.grid_notes(beb)):
+    for paragraph in (one.caution, *wording.caveats(one.tests), *wording.grid_notes(beb)):
         lines += wrapped(paragraph)
     ranked = np.argsort(-probabilities, kind="stable")[: (probabilities > LISTED_FROM + 1e-6).sum()]
     shown = np.sort(ranked[: (probabilities > CONFIDENT).sum() + _MOST_DOUBTFUL_SITES])

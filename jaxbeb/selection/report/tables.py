@@ -8,15 +8,20 @@ import numpy as np
 
 from jaxbeb.core.arrays import as_ranges
 from jaxbeb.output.tables import Table
-from jaxbeb.selection.report import wording
-from jaxbeb.selection.results import CONFIDENT, FitResults, ModelFit, ParameterEstimate, SitePosteriors
+from jaxbeb.selection.report import answers, wording
+from jaxbeb.selection.report.columns import masked_sequences
+from jaxbeb.selection.results import CONFIDENT, FitResults, ModelFit, ParameterEstimate, RatioTest, SitePosteriors
+
+
+def _on_branch(name: str, branch: int | None) -> str:
+    return f"{name}@{branch}" if branch else name
 
 
 def _fits(results: FitResults) -> Iterator[tuple[str, ModelFit]]:
     """Those of --each-branch are named like A@12, for model A with branch 12 as the foreground."""
     yield from results.fits.items()
     for one in results.each_branch:
-        yield from ((f"{name}@{one.branch}", fit) for name, fit in one.fits.items())
+        yield from ((_on_branch(name, one.branch), fit) for name, fit in one.fits.items())
 
 
 def _posteriors(results: FitResults) -> Iterator[tuple[str, str, SitePosteriors]]:
@@ -66,17 +71,40 @@ def _not_converged(parameter: ParameterEstimate) -> str | None:
 
 
 _TEST_FIELDS = ("null", "alternative", "statistic", "df", "p_value", "null_distribution")
+_WIDER_FIELDS = ("statistic", "p_value", "null_distribution")
+_CHECKED_COLUMNS = (*(f"wider_{field}" for field in _WIDER_FIELDS), "verdict")
+
+
+def _checked(results: FitResults, test: RatioTest, branch: int | None) -> tuple[Any, ...]:
+    """The test under the wider model, and the answer to its question."""
+    wide = answers.wider_test(results, test, branch)
+    verdict = answers.verdict_on(results, test, branch)
+    answer = verdict.answer if verdict else "no evidence"  # of the branches that do not pass, few have a verdict
+    return *(wide and getattr(wide, field) for field in _WIDER_FIELDS), answer if test.of_selection else None
 
 
 def tests_table(results: FitResults) -> Table:
+    return Table(
+        (*_TEST_FIELDS, *_CHECKED_COLUMNS),
+        ((*attrgetter(*_TEST_FIELDS)(test), *_checked(results, test, None)) for test in results.tests),
+    )
+
+
+def brief_tests_table(results: FitResults) -> Table:
+    """The classical tests alone, for a sweep to compare."""
     return Table(_TEST_FIELDS, map(attrgetter(*_TEST_FIELDS), results.tests))
 
 
 def each_branch_table(results: FitResults) -> Table:
     return Table(
-        ("branch", "tips", *_TEST_FIELDS, "p_holm"),
+        ("branch", "tips", *_TEST_FIELDS, "p_holm", *_CHECKED_COLUMNS),
         (
-            (one.branch, results.branches.names[one.branch - 1], *attrgetter(*_TEST_FIELDS)(test), test.p_holm)
+            (
+                one.branch,
+                results.branches.names[one.branch - 1],
+                *attrgetter(*_TEST_FIELDS, "p_holm")(test),
+                *_checked(results, test, one.branch),
+            )
             for one in results.each_branch
             for test in one.tests
         ),
@@ -109,7 +137,24 @@ def sites_table(results: FitResults) -> Table:
         for field in ("p_positive", "p_divergent", "mean_omega", "sd_omega"):
             if (values := getattr(posteriors, field)) is not None:
                 columns[f"{model}_{method}_{field}"] = values.tolist()
+    columns |= _checked_site_columns(results)
     return Table(list(columns), zip(*columns.values(), strict=True))
+
+
+def _checked_site_columns(results: FitResults) -> dict[str, Iterable[Any]]:
+    """BEB under the wider model, each verdict's sites, and the number of sequences that the checks mask."""
+    columns: dict[str, Iterable[Any]] = {}
+    for wide in answers.wider_tests(results):
+        for field in ("p_positive", "mean_omega", "sd_omega"):
+            if (values := getattr(wide, field)) is not None:
+                columns[f"{_on_branch(wide.alternative, wide.branch)}_wider_BEB_{field}"] = values.tolist()
+    for verdict in answers.verdicts_of(results):
+        held = answers.held_sites(results, verdict).tolist()
+        name = f"selected_{_on_branch(verdict.question, verdict.branch)}"
+        columns[name] = [None] * len(held) if verdict.answer == "unchecked" else held
+    if any(masked := masked_sequences(results)):
+        columns["masked_sequences"] = map(len, masked)
+    return columns
 
 
 def grid_table(results: FitResults) -> Table:

@@ -7,17 +7,24 @@ import numpy as np
 
 from jaxbeb.core.arrays import Flags
 from jaxbeb.output.text import short
+from jaxbeb.selection.checks.results import Verdict
 from jaxbeb.selection.models.catalog import NOT_OF_SELECTION
-from jaxbeb.selection.report import wording
-from jaxbeb.selection.report.wording import SiteList
-from jaxbeb.selection.results import CONFIDENT, MOSTLY_MISSING, SIGNIFICANCE, FitResults, RatioTest
+from jaxbeb.selection.report import answers, wording
+from jaxbeb.selection.report.columns import mostly_gapped
+from jaxbeb.selection.report.site_lists import SiteList, site_lists
+from jaxbeb.selection.results import CONFIDENT, SIGNIFICANCE, FitResults, RatioTest
 
 _MOST_NAMED = 30
 _HEADLINES = {
-    "yes": "There is evidence of positive selection {}.",
-    "mixed": "The tests disagree about positive selection {}.",
-    "no": "There is no evidence of positive selection {}.",
+    "selected": "There is evidence of positive selection {}.",
+    "fragile": "The signal of positive selection {} is fragile: do not report it as selection.",
+    "unchecked": "A test of positive selection {} is significant, but it is unchecked.",
+    "no evidence": "There is no evidence of positive selection {}.",
 }
+_TONES = {"selected": "yes", "fragile": "mixed", "unchecked": "mixed", "no evidence": "no"}
+_UNCHECKED = (
+    "Misalignment, recombination, rate variation and multiple hits can each pass these tests without any selection."
+)
 
 
 class Finding(NamedTuple):
@@ -25,32 +32,18 @@ class Finding(NamedTuple):
     headline: str
     sentences: list[str]
     warnings: list[str]
+    verdict: Verdict | None = None
 
 
-def mostly_gapped(results: FitResults) -> Flags:
-    """Results stored without their codons show no gaps."""
-    if not results.sites.codons:
-        return np.zeros(len(results.sites.column), bool)
-    present = [sum(count for _, count in codon_counts(tally)) for tally in results.sites.codons]
-    return 1 - np.array(present) / len(results.sequences) > MOSTLY_MISSING
+class _Remarks(NamedTuple):
+    sentences: list[str]
+    warnings: list[str]
 
 
-def codon_counts(tally: str) -> list[tuple[str, int]]:
-    return [(item[:3], int(item[4:])) for item in tally.split()]
-
-
-def findings(results: FitResults) -> list[Finding]:
-    """Tests of positive selection come first."""
-    lists, gapped = list(wording.site_lists(results)), mostly_gapped(results)
-    by_question: dict[str, list[RatioTest]] = {}
-    for test in sorted(results.tests, key=lambda test: not test.of_selection):
-        by_question.setdefault(test.question, []).append(test)
-    found = _each_branch(results, lists, gapped)
-    for tests in by_question.values():
-        own = [one for one in lists if not one.branch and any(test in one.tests for test in tests)]
-        found.append(_finding(results, tests, own, gapped))
-    every_test = [*results.tests, *(test for one in results.each_branch for test in one.tests)]
-    if not any(test.of_selection for test in every_test):
+def selection_findings(results: FitResults) -> list[Finding]:
+    """One for each verdict."""
+    found = [_of_verdict(results, verdict) for verdict in answers.verdicts_of(results)]
+    if not found:
         advice = "To test for it, fit a model with its null: M1a and M2a, M8a and M8, or A-null and A."
         found.append(Finding("no", "No test of positive selection was run.", [advice], []))
     if stopped := [name for name, fit in results.fits.items() if not fit.converged]:
@@ -58,22 +51,135 @@ def findings(results: FitResults) -> list[Finding]:
     return found
 
 
-def _finding(results: FitResults, tests: Sequence[RatioTest], lists: Sequence[SiteList], gapped: Flags) -> Finding:
+def findings(results: FitResults) -> list[Finding]:
+    """The verdicts, if there are any, come before the answers to the other questions."""
+    by_question: dict[str, list[RatioTest]] = {}
+    for test in results.tests:
+        if not test.of_selection:
+            by_question.setdefault(test.question, []).append(test)
+    others = _branches_that_differ(results) + [_of_other_question(results, tests) for tests in by_question.values()]
+    if answers.verdicts_of(results):
+        return selection_findings(results) + others
+    return others + selection_findings(results)
+
+
+def _of_verdict(results: FitResults, verdict: Verdict) -> Finding:
+    tests = answers.tests_behind(results, verdict)
+    sentences = [verdict.reason] if verdict.reason else []
+    sentences.append(_classical_outcomes(results, verdict, tests))
+    warnings = list(verdict.warnings)
+    remarks = [_bootstraps(results, tests)]
+    if verdict.answer == "selected":
+        remarks.append(_held_sites(results, verdict))
+    elif verdict.answer == "unchecked":
+        remedy = "Fit the gene again" if results.verdicts is None else "Leave out --checks none"
+        warnings += [f"{_UNCHECKED} {remedy} to check for them.", *wording.caveats(tests)]
+        remarks += _classical_sites(results, tests, verdict.branch)
+    elif verdict.answer == "no evidence":
+        sentences.append("That does not show that there is none: a gene with few changes gives little power.")
+    remarks.append(_checked_codons_in_reference(results, verdict))
+    sentences += [sentence for one in remarks for sentence in one.sentences]
+    warnings += [warning for one in remarks for warning in one.warnings]
+    headline = _HEADLINES[verdict.answer].format(_place(results, verdict))
+    return Finding(_TONES[verdict.answer], headline, sentences, warnings, verdict)
+
+
+def _place(results: FitResults, verdict: Verdict) -> str:
+    if verdict.branch is None:
+        has_labels = len(results.fits[verdict.alternative].classes[0].omegas) > 1
+        return "on the foreground" if has_labels else "in this gene"
+    if verdict.answer == "no evidence":
+        return f"on any of the {len(results.each_branch)} branches"
+    return f"on the branch above {wording.branch_name(results, verdict.branch - 1)}"
+
+
+def _classical_outcomes(results: FitResults, verdict: Verdict, tests: Sequence[RatioTest]) -> str:
+    text = f"Under the classical models, {wording.outcomes(tests)}"
+    if verdict.branch is None:
+        return f"{text}."
+    if verdict.answer == "no evidence":
+        return f"{text} on the closest branch, above {wording.branch_name(results, verdict.branch - 1)}."
+    return f"{text}, after correcting for testing all {len(results.each_branch)} branches."
+
+
+def _held_sites(results: FitResults, verdict: Verdict) -> _Remarks:
+    """How a selected gene fared under the wider model, and the sites that its verdict names."""
+    wide = answers.wider_test(results, verdict, verdict.branch)
+    assert wide
+    passed = (
+        f"{wide.null} v {wide.alternative} still passes with rate variation among sites and changes of two or three "
+        f"bases (p {wording.p_value(wide.p_value, '= ')})."
+    )
+    if wide.p_positive is None:
+        return _Remarks([passed, f"{wide.alternative} has no Bayes empirical Bayes, so no site is named."], [])
+    held = answers.held_sites(results, verdict)
+    rule = f"probability above {CONFIDENT} under both {wide.alternative} and its wider model"
+    if not held.any():
+        unsure = f"The gene is selected, but no single site is certain: none changes its amino acid and has {rule}."
+        return _Remarks([passed, unsure], [])
+    return _Remarks([passed, f"{_counted(held)} selected with {rule}: {_named(results, held)}."], _gaps(results, held))
+
+
+def _classical_sites(results: FitResults, tests: Sequence[RatioTest], branch: int | None) -> list[_Remarks]:
+    """The sites of each model that passes one of these tests."""
+    passed = list(filter(wording.passes, tests))
+    lists = [one for one in site_lists(results) if one.branch == branch and any(test in one.tests for test in passed)]
+    return [_called_sites(results, one) for one in lists]
+
+
+def _called_sites(results: FitResults, one: SiteList) -> _Remarks:
+    called = one.probabilities > CONFIDENT
+    state = f"{'in the divergent class' if one.is_divergent else 'selected'} with probability above {CONFIDENT}"
+    if not called.any():
+        return _Remarks([f"Under {one.model}, no single site is {state}."], [])
+    sentence = f"Under {one.model}, {_counted(called)} {state}: {_named(results, called)}."
+    return _Remarks([sentence], _gaps(results, called, f"{one.model}'s sites"))
+
+
+def _counted(chosen: Flags) -> str:
+    return "1 site is" if chosen.sum() == 1 else f"{chosen.sum()} sites are"
+
+
+def _numbers(results: FitResults) -> list[str]:
+    return results.sites.names(by_reference=results.settings.get("reference") is not None)
+
+
+def _named(results: FitResults, chosen: Flags) -> str:
+    numbers = _numbers(results)
+    named = [numbers[site] + results.sites.residue[site].strip("-") for site in np.flatnonzero(chosen)]
+    text = ", ".join(named[:_MOST_NAMED])
+    if len(named) > _MOST_NAMED:
+        text += f" and {len(named) - _MOST_NAMED} more in sites.tsv"
+    if results.settings.get("reference") is not None:
+        text += f" (numbered in {short(results.sites.reference)})"
+    return text
+
+
+def _gaps(results: FitResults, chosen: Flags, subject: str = "the verdict's sites") -> list[str]:
+    numbers = _numbers(results)
+    thin = [numbers[site] for site in np.flatnonzero(chosen & mostly_gapped(results))]
+    return [f"Of {subject}, these are gaps in most sequences: {short(', '.join(thin), 150)}."] if thin else []
+
+
+def _checked_codons_in_reference(results: FitResults, verdict: Verdict) -> _Remarks:
+    """The checks count alignment columns, which a user who named a reference would take for its positions."""
+    failed = [check for check in verdict.checks if check.name == "codons" and check.outcome != "holds"]
+    if results.settings.get("reference") is None or not failed:
+        return _Remarks([], [])
+    sites = results.sites
+    places = [
+        f"codon {sites.column[site]} is {f'position {sites.position[site]}' if sites.position[site] else 'a gap'}"
+        for site in np.flatnonzero(np.isin(sites.column, [column for check in failed for column in check.columns]))
+    ]
+    return _Remarks([f"The checks count alignment columns. In {short(sites.reference)}, {' and '.join(places)}."], [])
+
+
+def _bootstraps(results: FitResults, tests: Sequence[RatioTest]) -> _Remarks:
     by_pair = {(test.null, test.alternative): test for test in tests}
-    bootstraps = [(one, test) for one in results.bootstraps or () if (test := by_pair.get((one.null, one.alternative)))]
-    passed = [*map(wording.passes, tests), *(one.p_value <= SIGNIFICANCE for one, _ in bootstraps if one.can_pass)]
-    tone = "yes" if all(passed) else "mixed" if any(passed) else "no"
-    sentences, warnings = ["; ".join(map(wording.outcome, tests)) + "."], wording.caveats(tests)
-    if tests[0].of_selection:
-        on_foreground = len(results.fits[tests[0].alternative].classes[0].omegas) > 1
-        title = _HEADLINES[tone].format("on the foreground" if on_foreground else "in this gene")
-        if tone == "no":
-            sentences.append("That does not show that there is none: a gene with few changes gives little power.")
-    else:
-        answer = {"yes": "Yes.", "mixed": "The tests disagree.", "no": "There is no evidence of it."}[tone]
-        title = f"{tests[0].question.removesuffix(NOT_OF_SELECTION)} {answer}"
-        sentences.append("This is not a test of positive selection.")
-    for one, test in bootstraps:
+    remarks = _Remarks([], [])
+    for one in results.bootstraps or ():
+        if not (test := by_pair.get((one.null, one.alternative))):
+            continue
         text = f"The bootstrap gives {one.null} v {one.alternative} p = {one.p_value:.3g}"
         disagrees = one.can_pass and (one.p_value <= SIGNIFICANCE) != wording.passes(test)
         if disagrees:
@@ -82,49 +188,41 @@ def _finding(results: FitResults, tests: Sequence[RatioTest], lists: Sequence[Si
             text += ", from too few replicates to tell"
         if one.power is not None:
             text += f". Its power is {one.power:.2f} for {wording.effect(results, one)}"
-        (warnings if disagrees else sentences).append(f"{text}.")
-    for sentence, warning in (_sites(results, own, gapped) for own in lists if any(map(wording.passes, own.tests))):
-        sentences.append(sentence)
-        warnings += warning
-    return Finding("mixed" if warnings and tone == "yes" else tone, title, sentences, warnings)
+        (remarks.warnings if disagrees else remarks.sentences).append(f"{text}.")
+    return remarks
 
 
-def _each_branch(results: FitResults, lists: Sequence[SiteList], gapped: Flags) -> list[Finding]:
-    if not results.each_branch:
+def _of_other_question(results: FitResults, tests: Sequence[RatioTest]) -> Finding:
+    """A question that is not of selection has no verdict, and is answered by its classical tests."""
+    bootstraps = _bootstraps(results, tests)
+    passed = list(map(wording.passes, tests))
+    if bootstraps.warnings or any(passed) != all(passed):
+        tone, answer = "mixed", "The tests disagree."
+    elif all(passed):
+        tone, answer = "yes", "Yes."
+    else:
+        tone, answer = "no", "There is no evidence of it."
+    sentences = [f"{wording.outcomes(tests)}.", "This is not a test of positive selection."]
+    warnings = wording.caveats(tests)
+    for remarks in (bootstraps, *_classical_sites(results, tests, None)):
+        sentences += remarks.sentences
+        warnings += remarks.warnings
+    return Finding(tone, f"{tests[0].question.removesuffix(NOT_OF_SELECTION)} {answer}", sentences, warnings)
+
+
+def _branches_that_differ(results: FitResults) -> list[Finding]:
+    """What --each-branch found, if none of its tests is of selection."""
+    if not results.each_branch or any(test.of_selection for one in results.each_branch for test in one.tests):
         return []
-    of_selection = any(test.of_selection for one in results.each_branch for test in one.tests)
-    subject, sentences, warnings = "positive selection" if of_selection else "a difference in omega", [], []
-    passed = {
-        one.branch: tests
-        for one in results.each_branch
-        if (tests := [test for test in one.tests if wording.passes(test) and test.of_selection == of_selection])
-    }
+    passed = {one.branch: tests for one in results.each_branch if (tests := list(filter(wording.passes, one.tests)))}
+    sentences, warnings = [], []
     for branch, tests in passed.items():
-        name = wording.branch_name(results, branch - 1)
-        sentences.append(f"On the branch above {name}, " + "; ".join(map(wording.outcome, tests)) + ".")
-        warnings += wording.caveats(tests, f" above {name}")
-        for sentence, warning in (_sites(results, one, gapped) for one in lists if one.branch == branch):
-            sentences.append(sentence)
-            warnings += warning
-    answer = f"evidence of {subject} on {len(passed)}" if passed else f"no evidence of {subject} on any"
-    headline = f"There is {answer} of the {len(results.each_branch)} branches, after correcting for testing them all."
-    return [Finding("no" if not passed else "mixed" if warnings else "yes", headline, sentences, warnings)]
-
-
-def _sites(results: FitResults, one: SiteList, gapped: Flags) -> tuple[str, list[str]]:
-    called, sites = np.flatnonzero(one.probabilities > CONFIDENT), results.sites
-    state = "in the divergent class" if one.is_divergent else "selected"
-    if not len(called):
-        return f"Under {one.model}, no single site is {state} with probability above {CONFIDENT}.", []
-    by_reference = results.settings.get("reference") is not None
-    names = sites.names(by_reference)
-    named = [names[site] + sites.residue[site].strip("-") for site in called[:_MOST_NAMED]]
-    count = "1 site is" if len(called) == 1 else f"{len(called)} sites are"
-    sentence = f"Under {one.model}, {count} {state} with probability above {CONFIDENT}: {', '.join(named)}"
-    if len(called) > len(named):
-        sentence += " and more"
-    warnings = []
-    if thin := [names[site] for site in called[gapped[called]]]:
-        listed = short(", ".join(thin), 150)
-        warnings.append(f"Of {one.model}'s sites, these are gaps in most sequences: {listed}.")
-    return f"{sentence}.", warnings
+        sentences.append(f"On the branch above {wording.branch_name(results, branch - 1)}, {wording.outcomes(tests)}.")
+        for remarks in _classical_sites(results, tests, branch):
+            sentences += remarks.sentences
+            warnings += remarks.warnings
+    headline = (
+        f"There is {'' if passed else 'no '}evidence of a difference in omega on {len(passed) or 'any'} of the "
+        f"{len(results.each_branch)} branches, after correcting for testing them all."
+    )
+    return [Finding("yes" if passed else "no", headline, sentences, warnings)]

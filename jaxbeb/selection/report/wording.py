@@ -1,78 +1,68 @@
 """How estimates, tests and branches are put into words, for the summary and the report alike."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
 
-from jaxbeb.core.arrays import Floats
 from jaxbeb.output.text import short
+from jaxbeb.selection.models.modifiers import FREQUENCY_PREFIXES
 from jaxbeb.selection.results import (
     SIGNIFICANCE,
     Bootstrap,
     FitResults,
     Interval,
-    ModelFit,
     ParameterEstimate,
     RatioTest,
     SitePosteriors,
 )
 
-LISTED_FROM = 0.5
 BRANCH_LENGTHS = {
     "estimate": "estimated",
     "fixed": "fixed as in the tree",
     "proportional": "proportional to the tree's",
     "M0": "held at M0's",
 }
+_CAUSES = {
+    "other test": "the classical tests",
+    "bootstrap": "the bootstrap",
+    "wider model": "the wider model",
+    "sequence": "one sequence",
+    "codons": "one or two codons",
+}
+
+Value = TypeVar("Value")
 
 
-class SiteList(NamedTuple):
-    """One model's view of the sites."""
-
-    model: str
-    branch: int | None  # under --each-branch, the foreground, from 1
-    fit: ModelFit
-    posteriors: SitePosteriors  # BEB's, if the model has them
-    tests: list[RatioTest]  # those that bear on it
-
-    @property
-    def is_divergent(self) -> bool:
-        return self.posteriors.p_divergent is not None
-
-    @property
-    def probabilities(self) -> Floats:
-        found = self.posteriors.p_divergent if self.is_divergent else self.posteriors.p_positive
-        assert found is not None
-        return found
-
-    @property
-    def heading(self) -> str:
-        return "P(divergent)" if self.is_divergent else "P(omega > 1)"
-
-    @property
-    def method(self) -> str:
-        return "BEB" if self.fit.beb else "NEB"
-
-    @property
-    def is_supported(self) -> bool:
-        return bool(self.tests) and all(map(passes, self.tests))
+def in_series(items: Sequence[str]) -> str:
+    """As in "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
-def site_lists(results: FitResults) -> Iterator[SiteList]:
-    """Under --each-branch, only those of branches that pass after correction."""
-    groups = [(None, results.fits, results.tests), *((one.branch, one.fits, one.tests) for one in results.each_branch)]
-    for branch, fits, tests in groups:
-        for name, fit in fits.items():
-            if posteriors := fit.beb or fit.neb:
-                own = [test for test in tests if test.alternative == name]
-                closest = sorted(own, key=lambda test: test.df)[:1]
-                own = closest if posteriors.p_divergent is not None else [test for test in own if test.of_selection]
-                if branch is None or any(map(passes, own)):
-                    yield SiteList(name, branch, fit, posteriors, own)
+def modifiers(settings: Mapping[str, Any]) -> list[str]:
+    """What the settings add to the classical models. Those of releases before 0.6.0 add nothing."""
+    added = []
+    if settings.get("nucleotide_rates") == "GTR":
+        added.append("GTR nucleotide rates")
+    if settings.get("multiple_hits"):
+        added.append("two- and three-base changes")
+    if settings.get("rate_classes", 1) > 1:
+        added.append(f"{settings['rate_classes']} classes of site rate")
+    return added
+
+
+def shown_parameters(parameters: Mapping[str, Value]) -> dict[str, Value]:
+    """Without those that are too many to list, or that others say more plainly."""
+    hidden = [*FREQUENCY_PREFIXES, "omega_b"]
+    if "rate0" in parameters:
+        hidden.append("rate_ratio")
+    return {name: value for name, value in parameters.items() if not name.startswith(tuple(hidden))}
 
 
 def branch_name(results: FitResults, index: int) -> str:
     name = results.branches.names[index]
-    return short(name) if name in results.sequences else f"({short(name.replace(',', ' ... '), 60)})"
+    in_spans = (name.removesuffix(f" [{span.name}]") for span in results.spans or ())
+    if any(tip in results.sequences for tip in (name, *in_spans)):
+        return short(name)
+    return f"({short(name.replace(',', ' ... '), 60)})"
 
 
 def label_name(results: FitResults, parameter: ParameterEstimate) -> str | None:
@@ -130,23 +120,22 @@ def outcome(test: RatioTest) -> str:
     return f"{test.null} v {test.alternative} is {significance(test)} ({kind} {p_value(test.decisive_p, '= ')})"
 
 
-def caution(tests: Sequence[RatioTest]) -> str:
-    if not tests:
-        return "No test was run for this model, so these sites are not evidence of selection. Fit its null model too."
-    verdicts = "; ".join(map(outcome, tests))
-    if all(map(passes, tests)):
-        return f"Supported: {verdicts}."
-    support = "Weakly supported" if any(map(passes, tests)) else "NOT SUPPORTED"
-    return f"{support}: {verdicts}. Do not rely on these sites."
+def outcomes(tests: Sequence[RatioTest]) -> str:
+    return "; ".join(map(outcome, tests))
 
 
-def caveats(tests: Sequence[RatioTest], where: str = "") -> list[str]:
+def cause(check: str) -> str:
+    """What makes a verdict fragile, from the name of the check."""
+    return _CAUSES.get(check, check)
+
+
+def caveats(tests: Sequence[RatioTest]) -> list[str]:
     """Tests with the same caveat share a sentence."""
     by_caveat: dict[str, list[str]] = {}
     for test in filter(passes, tests):
         for caveat in test.caveats or ():
             by_caveat.setdefault(caveat, []).append(f"{test.null} v {test.alternative}")
-    return [f"The result of {' and of '.join(names)}{where} {caveat}" for caveat, names in by_caveat.items()]
+    return [f"The result of {' and of '.join(names)} {caveat}" for caveat, names in by_caveat.items()]
 
 
 def grid_notes(posteriors: SitePosteriors) -> list[str]:

@@ -3,10 +3,14 @@
 import numpy as np
 
 from jaxbeb.core.notices import Notice
+from jaxbeb.selection.checks.results import Verdict
 from jaxbeb.selection.inputs import JOINED_FOREGROUND
-from jaxbeb.selection.report import wording
-from jaxbeb.selection.results import CONFIDENT, FitResults, RatioTest
-from jaxbeb.selection.scan.results import GeneOutcome, GeneTest, SelectedSite
+from jaxbeb.selection.report import answers, wording
+from jaxbeb.selection.report.site_lists import SiteList, site_lists
+from jaxbeb.selection.results import CONFIDENT, SIGNIFICANCE, FitResults, RatioTest
+from jaxbeb.selection.scan.results import GeneAnswer, GeneOutcome, GeneTest, SelectedSite
+
+_FLAWS = "misaligned", "recombinant"  # kinds of notice
 
 
 def gene_outcome(name: str, key: str, results: FitResults, foreground_is_joined: bool) -> GeneOutcome:
@@ -25,6 +29,20 @@ def gene_outcome(name: str, key: str, results: FitResults, foreground_is_joined:
         reference=results.sites.reference,
         version=results.versions["jaxbeb"],
         names_were_matched=any(notice.kind == "matched-names" for notice in results.notices),
+        verdicts=tuple(_gene_answer(results, verdict) for verdict in answers.verdicts_of(results)),
+        flaws=tuple(notice.kind for notice in results.notices if notice.kind in _FLAWS),
+    )
+
+
+def _gene_answer(results: FitResults, verdict: Verdict) -> GeneAnswer:
+    return GeneAnswer(
+        question=verdict.question,
+        answer=verdict.answer,
+        p_value=verdict.p_value,
+        sites=verdict.sites,
+        branch=_branch_name(results, verdict.branch),
+        cause=answers.cause_of(verdict),
+        reason=verdict.reason,
     )
 
 
@@ -57,7 +75,17 @@ def _gene_test(results: FitResults, test: RatioTest, branch: int | None, foregro
         question=test.question,
         foreground_is_joined=is_joined,
         warnings=tuple(warnings),
+        checked_p_value=_checked_p_value(results, test, branch),
     )
+
+
+def _checked_p_value(results: FitResults, test: RatioTest, branch: int | None) -> float | None:
+    """A test of selection that could be a discovery counts only as far as its verdict does."""
+    if not test.of_selection or test.p_value >= SIGNIFICANCE or results.settings.get("checks") == "none":
+        return None
+    verdict = answers.verdict_on(results, test, branch)
+    # A branch that Holm's correction rejects is never checked, so its own p-value must not make it a discovery.
+    return verdict.p_value if verdict else test.decisive_p
 
 
 def _uses_labels(results: FitResults, test: RatioTest) -> bool:
@@ -76,8 +104,13 @@ def _selected_sites(results: FitResults) -> tuple[SelectedSite, ...]:
             residue=sites.residue[site],
             probability=float(one.probabilities[site]),
             branch=_branch_name(results, one.branch),
+            holds=_holds(one, int(sites.column[site])),
         )
-        for one in wording.site_lists(results)
+        for one in site_lists(results)
         if one.fit.beb
         for site in np.flatnonzero(one.probabilities > CONFIDENT)
     )
+
+
+def _holds(one: SiteList, column: int) -> bool | None:
+    return column in one.verdict.sites if one.verdict and one.verdict.answer != "unchecked" else None

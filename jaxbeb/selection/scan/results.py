@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from jaxbeb.output.results import IfAny, Notices, Results
+from jaxbeb.selection.checks.results import Answer
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,12 @@ class GeneTest:
     question: IfAny[str] = None
     foreground_is_joined: bool = False  # to a neighbouring branch, by a missing species; so it is another lineage
     warnings: tuple[str, ...] = ()  # those that concern this test alone
+    checked_p_value: IfAny[float] = None  # its verdict's, if it is a test of selection with p < 0.05
+
+    @property
+    def counted_p_value(self) -> float:
+        """The one from which its q-value is made."""
+        return max(self.p_value, self.checked_p_value or 0.0)
 
 
 @dataclass(frozen=True)
@@ -29,6 +36,20 @@ class SelectedSite:
     residue: str
     probability: float
     branch: IfAny[str] = None
+    holds: IfAny[bool] = None  # whether the verdict names it; unknown if there is none, or it is unchecked
+
+
+@dataclass(frozen=True)
+class GeneAnswer:
+    """A verdict of the gene's own results, without its checks."""
+
+    question: str  # as in "sites"
+    answer: Answer
+    p_value: float
+    sites: tuple[int, ...] = ()
+    branch: IfAny[str] = None  # under --each-branch
+    cause: IfAny[str] = None  # the name of the check that makes it fragile
+    reason: IfAny[str] = None
 
 
 @dataclass(frozen=True)
@@ -48,6 +69,8 @@ class GeneOutcome:
     reference: IfAny[str] = None  # the sequence that gives the sites their positions and residues
     version: IfAny[str] = None  # of the jaxbeb that fitted it
     names_were_matched: bool = False  # across case, or by species
+    verdicts: IfAny[tuple[GeneAnswer, ...]] = None  # scans from before 0.6.0 have none
+    flaws: tuple[str, ...] = ()  # "misaligned" and "recombinant", if the checks found that
 
 
 @dataclass(frozen=True)
@@ -72,6 +95,7 @@ class GeneVerdict:
     foreground_is_joined: bool
     p_value: float
     q_value: float  # across the genes with the same question and kind of foreground
+    answer: IfAny[Answer] = None  # before that correction; only a question of selection has one
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -36,6 +36,7 @@ from jaxbeb.selection.scan.verdicts import gene_verdicts, with_q_values
 from jaxbeb.selection.settings import FitRequest, GeneSettings, identity_of
 
 _WORKER_BYTES = GIB  # unless --workers asks for more workers than that allows
+_REMEDIES = {"misaligned": "masked.fasta", "recombinant": "span_trees.nex"}
 
 
 class _Checked(NamedTuple):
@@ -228,6 +229,12 @@ def _notices_of(genes: Sequence[GeneOutcome]) -> list[Notice]:
         for version, count in Counter(gene.version for gene in genes).items()
         if version not in (None, __version__)
     ]
+    for flaw, count in Counter(flaw for gene in genes for flaw in gene.flaws).items():
+        text = (
+            f"Of the genes that were checked, these look {flaw}: {count:,}. The warnings in genes.tsv say where, and "
+            f"`jaxbeb fit` on such a gene writes its {_REMEDIES[flaw]}."
+        )
+        notices.append(Notice(flaw, text, "warning"))
     if matched := sum(gene.names_were_matched for gene in genes):
         notices.append(
             Notice(

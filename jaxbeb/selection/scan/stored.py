@@ -5,6 +5,7 @@ import numpy as np
 from jaxbeb._version import __version__
 from jaxbeb.errors import InputError
 from jaxbeb.selection.inputs import Inputs
+from jaxbeb.selection.report.answers import verdicts_of
 from jaxbeb.selection.results import FitResults
 from jaxbeb.selection.scan.gene_store import GeneStore
 from jaxbeb.selection.scan.genes import GeneJob, read_gene
@@ -22,7 +23,9 @@ def kept_outcome(store: GeneStore, job: GeneJob) -> GeneOutcome | None:
     outcome, results = stored
     if outcome.key != job.key:
         return None
-    if outcome.version == __version__:
+    if results.verdicts is None and any(verdict.answer == "unchecked" for verdict in verdicts_of(results)):
+        return None  # a significant test, from a release that had no checks
+    if outcome.version == __version__ and outcome.verdicts is not None:
         return outcome
     if outcome.version is None and _needs_checks_of_this_release(results):
         return None

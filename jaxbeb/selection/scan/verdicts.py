@@ -4,14 +4,25 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from jaxbeb.selection.models.catalog import catalog
+from jaxbeb.selection.checks.results import Answer
+from jaxbeb.selection.models.catalog import catalog, short_question
 from jaxbeb.selection.results import SIGNIFICANCE
-from jaxbeb.selection.scan.results import GeneOutcome, GeneTest, GeneVerdict, ScanResults, TestFamily, family_of
+from jaxbeb.selection.scan.results import (
+    GeneAnswer,
+    GeneOutcome,
+    GeneTest,
+    GeneVerdict,
+    ScanResults,
+    TestFamily,
+    family_of,
+)
 
 
 def verdicts_of(results: ScanResults) -> tuple[GeneVerdict, ...]:
-    """Release 0.4.0 stored the tests alone, from which the verdicts follow."""
-    return gene_verdicts(results.genes) if results.verdicts is None else results.verdicts
+    """Earlier releases stored no answers, or the tests alone, from which unchecked verdicts follow."""
+    if results.verdicts is None or any(one.of_selection and not one.answer for one in results.verdicts):
+        return gene_verdicts(results.genes)
+    return results.verdicts
 
 
 def gene_verdicts(genes: Sequence[GeneOutcome]) -> tuple[GeneVerdict, ...]:
@@ -22,13 +33,40 @@ def gene_verdicts(genes: Sequence[GeneOutcome]) -> tuple[GeneVerdict, ...]:
     for gene in genes:
         for test in gene.tests:
             families[question_of(test), test.of_selection, test.foreground_is_joined][gene.gene].append(test)
+    by_name = {gene.gene: gene for gene in genes}
     verdicts = []
-    for family, tests_by_gene in families.items():
-        p_values = [_gene_p_value(tests) for tests in tests_by_gene.values()]
+    for (question, of_selection, is_joined), tests_by_gene in families.items():
+        best = [best_answer(by_name[name], question) if of_selection else None for name in tests_by_gene]
+        p_values = [
+            max(_classical_p_value(tests), own.p_value if own else 0.0)
+            for tests, own in zip(tests_by_gene.values(), best, strict=True)
+        ]
         q_values = false_discovery_control(p_values).tolist()
-        for name, p_value, q_value in zip(tests_by_gene, p_values, q_values, strict=True):
-            verdicts.append(GeneVerdict(name, *family, p_value, q_value))
+        for name, own, p_value, q_value in zip(tests_by_gene, best, p_values, q_values, strict=True):
+            answer = own.answer if own else _unchecked(p_value)
+            verdicts.append(
+                GeneVerdict(name, question, of_selection, is_joined, p_value, q_value, answer if of_selection else None)
+            )
     return tuple(verdicts)
+
+
+def best_answer(gene: GeneOutcome, question: str) -> GeneAnswer | None:
+    """The gene's verdict on a question. Under --each-branch it may have several, and this has the smallest p-value."""
+    asked = [one for one in gene.verdicts or () if one.question == short_question(question)]
+    return min(asked, key=lambda one: one.p_value, default=None)
+
+
+def answer_to(gene: GeneOutcome, test: GeneTest, verdict: GeneVerdict) -> tuple[Answer | None, str | None]:
+    """The answer that goes with one test, and its reason. `verdict` is the gene's, on the test's question."""
+    if not test.of_selection or gene.verdicts is None:
+        return verdict.answer, None
+    wanted = short_question(verdict.question), test.branch
+    own = next((one for one in gene.verdicts if (one.question, one.branch) == wanted), None)
+    return (own.answer, own.reason) if own else ("no evidence", None)
+
+
+def _unchecked(p_value: float) -> Answer:
+    return "unchecked" if p_value < SIGNIFICANCE else "no evidence"
 
 
 def question_of(test: GeneTest) -> str:
@@ -40,8 +78,8 @@ def question_of(test: GeneTest) -> str:
     return asked[0] if asked else f"Does {test.alternative} fit better than {test.null}?"
 
 
-def _gene_p_value(tests: Sequence[GeneTest]) -> float:
-    """The level at which the gene's own report would say yes, which takes every test of the question to pass.
+def _classical_p_value(tests: Sequence[GeneTest]) -> float:
+    """The level at which every classical test of the question passes.
 
     Under --each-branch one branch is enough, after Holm's correction, which for the best branch is Bonferroni's.
     """
@@ -58,13 +96,21 @@ def with_q_values(genes: Sequence[GeneOutcome], rule: str) -> tuple[tuple[GeneOu
     """A gene that failed has no p-value, and so is in no family."""
     from scipy.stats import false_discovery_control
 
-    p_values = defaultdict(list)
+    members = defaultdict(list)
     for test in (test for gene in genes for test in gene.tests):
-        p_values[family_of(test, rule)].append(test.p_value)
-    q_values = {name: false_discovery_control(own).tolist() for name, own in p_values.items()}
+        members[family_of(test, rule)].append(test)
+    q_values = {
+        name: false_discovery_control([test.counted_p_value for test in tests]).tolist()
+        for name, tests in members.items()
+    }
     families = tuple(
-        TestFamily(name, len(own), sum(p < SIGNIFICANCE for p in own), sum(q < SIGNIFICANCE for q in q_values[name]))
-        for name, own in p_values.items()
+        TestFamily(
+            name=name,
+            p_values=len(tests),
+            below_5_percent=sum(test.p_value < SIGNIFICANCE for test in tests),
+            discoveries=sum(q_value < SIGNIFICANCE for q_value in q_values[name]),
+        )
+        for name, tests in members.items()
     )
     in_turn = {name: iter(own) for name, own in q_values.items()}
     return tuple(

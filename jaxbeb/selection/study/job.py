@@ -17,4 +17,4 @@ class Job:
     tree: Tree  # the one that is fitted
     request: FitRequest
     selection: Selection
-    with_sites: bool  # whether NEB and BEB are wanted
+    with_sites: bool  # whether NEB, BEB and verdicts are wanted

@@ -12,14 +12,16 @@ from jaxbeb.errors import InputError
 from jaxbeb.output.checkpoints import Store
 from jaxbeb.runner.mapping import Runner
 from jaxbeb.runner.replicates import Series, gather_replicates
+from jaxbeb.selection.checks.verdicts import Tested, judge
 from jaxbeb.selection.fit.analysis import require_possible
 from jaxbeb.selection.fit.description import ratio_tests_of, site_posteriors
 from jaxbeb.selection.fit.fitting import Fitter
 from jaxbeb.selection.fit.optimum import WarmStart, no_warm_start
 from jaxbeb.selection.likelihood.gene import Gene
+from jaxbeb.selection.report.answers import cause_of
 from jaxbeb.selection.simulate.alignments import simulate
 from jaxbeb.selection.study.job import Job
-from jaxbeb.selection.study.results import Replicate, ReplicateFit
+from jaxbeb.selection.study.results import Replicate, ReplicateFit, ReplicateVerdict
 
 if TYPE_CHECKING:
     from jaxbeb.selection.fit.batch import Batch
@@ -84,14 +86,24 @@ def _fitted(job: Job, replicate: Replicate, fitter: Fitter) -> Replicate:
             require_possible(optimum, job.request)
     except InputError as error:
         return replace(replicate, failure=error.message)
+    beb = {}
     for name, optimum in optima.items():
         methods = zip(
             ("NEB", "BEB"), site_posteriors(fitter, optimum, job.request) if job.with_sites else (), strict=False
         )
-        p_positive = {
-            method: np.round(found.p_positive, _DECIMALS)
-            for method, found in methods
-            if found and found.p_positive is not None
-        }
-        replicate.fits[name] = ReplicateFit(optimum.lnL, optimum.converged, dict(optimum.estimate.values), p_positive)
-    return replace(replicate, tests=tuple(ratio_tests_of(optima, optima)[0]))
+        p_positive = {method: found.p_positive for method, found in methods if found and found.p_positive is not None}
+        if "BEB" in p_positive:
+            beb[name] = p_positive["BEB"]
+        rounded = {method: np.round(values, _DECIMALS) for method, values in p_positive.items()}
+        replicate.fits[name] = ReplicateFit(optimum.lnL, optimum.converged, dict(optimum.estimate.values), rounded)
+    tests = tuple(ratio_tests_of(optima, optima)[0])
+    verdicts = _verdicts(job, fitter, Tested(job.tree.labels, tests, optima, beb)) if job.with_sites else None
+    return replace(replicate, tests=tests, verdicts=verdicts)
+
+
+def _verdicts(job: Job, fitter: Fitter, tested: Tested) -> tuple[ReplicateVerdict, ...]:
+    request = job.request
+    if request.checks == "all":  # its further refits change no verdict, and a study keeps nothing else of them
+        request = request.model_copy(update={"checks": "auto"})
+    verdicts, _ = judge(fitter.one_ratio(), fitter.gene.alignment.names, [tested], request)
+    return tuple(ReplicateVerdict(one.question, one.answer, one.p_value, one.sites, cause_of(one)) for one in verdicts)

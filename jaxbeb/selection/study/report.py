@@ -8,14 +8,19 @@ import numpy as np
 from jaxbeb.output.drawing import BLUE, GREY, ORANGE, WIDTH, Figure, Panel, legend
 from jaxbeb.output.overview import NamedFigures, Overview, Section, overview_report
 from jaxbeb.output.tables import Table
-from jaxbeb.output.text import with_error
+from jaxbeb.output.text import short, with_error
+from jaxbeb.selection.report import wording
 from jaxbeb.selection.report.figures import phylogram
-from jaxbeb.selection.study.results import Curves, Rate, StudyResults
+from jaxbeb.selection.study.results import Curves, Rate, StudyResults, VerdictScore
 
 _MEANINGS = (
     "Power is the share of truly selected sites that are called, the false-positive rate the share of the others that "
-    "are, and accuracy the share of calls that are right. After a test, a replicate that fails it calls no site."
+    "are, and accuracy the share of calls that are right. After a test, a replicate that fails it calls no site. The "
+    "verdict always tests at 5%, and calls the sites above 0.95 under both the classical and the wider model."
 )
+_ANSWERS = "selected", "fragile", "no_evidence", "unchecked"
+_SITE_RATES = "power", "false_positive_rate", "accuracy"
+_MOST_CAUSES = 3
 
 
 def _overview(results: StudyResults) -> Overview:
@@ -45,6 +50,7 @@ def _overview(results: StudyResults) -> Overview:
         f"{results.replicates} replicates of {results.codons} codons, with seed {settings['seed']}. Each +- is a Monte "
         "Carlo standard error, taken across replicates.",
         [
+            *_verdict_sections(results),
             Section(f"Tests at {100 * settings['alpha']:g}%", [("Test", "Share significant"), *tests], 1),
             Section(
                 f"Sites called at P > {settings['cutoff']:g}",
@@ -59,6 +65,25 @@ def _overview(results: StudyResults) -> Overview:
     )
 
 
+def _verdict_sections(results: StudyResults) -> list[Section]:
+    if not results.verdicts or results.settings["fit"]["checks"] == "none":
+        return []
+    shares = [
+        (short(one.question), _causes(one), *map(_rate, (one.selected, one.fragile, one.no_evidence)))
+        for one in results.verdicts
+    ]
+    sites = [(short(one.question), *map(_rate, attrgetter(*_SITE_RATES)(one))) for one in results.verdicts]
+    return [
+        Section("Verdicts", [("Question", "Fragile from", "Selected", "Fragile", "No evidence"), *shares], 2),
+        Section("The verdicts' sites", [("Question", "Power", "False-positive rate", "Accuracy"), *sites], 1),
+    ]
+
+
+def _causes(score: VerdictScore) -> str:
+    commonest = list(score.causes.items())[:_MOST_CAUSES]
+    return ", ".join(f"{wording.cause(name)} ({count})" for name, count in commonest) or "-"
+
+
 def _rate(rate: Rate) -> str:
     return with_error(rate.value, rate.se)
 
@@ -67,13 +92,25 @@ def _with_errors(names: Sequence[str]) -> list[str]:
     return [f"{name}{suffix}" for name in names for suffix in ("", "_se")]
 
 
+def _study_verdicts(results: StudyResults) -> Table:
+    rates = *_ANSWERS, *_SITE_RATES
+    fields = attrgetter("question", "replicates", *(f"{rate}.{part}" for rate in rates for part in ("value", "se")))
+    return Table(("question", "replicates", *_with_errors(rates)), map(fields, results.verdicts or ()))
+
+
+def _compared_verdicts(results: StudyResults) -> Table:
+    """Without checks, the verdicts only repeat the tests."""
+    table = _study_verdicts(results)
+    return Table(table.header, ()) if results.settings["fit"].get("checks") == "none" else table
+
+
 def _study_tests(results: StudyResults) -> Table:
     rows = ((one.null, one.alternative, one.significant.value, one.significant.se) for one in results.tests)
     return Table(("null", "alternative", *_with_errors(["significant"])), rows)
 
 
 def _study_sites(results: StudyResults) -> Table:
-    names, rates = ("model", "method", "after_test_against"), ("power", "false_positive_rate", "accuracy")
+    names, rates = ("model", "method", "after_test_against"), _SITE_RATES
     fields = attrgetter(*names, *(f"{rate}.{part}" for rate in rates for part in ("value", "se")))
     return Table((*names, *_with_errors(rates)), map(fields, results.sites))
 
@@ -133,7 +170,14 @@ def _figures(results: StudyResults) -> NamedFigures:
 REPORT = overview_report(
     StudyResults,
     _overview,
-    tables={"tests": _study_tests, "sites": _study_sites, "curves": _study_curves, "estimates": _study_estimates},
+    tables={
+        "verdicts": _study_verdicts,
+        "tests": _study_tests,
+        "sites": _study_sites,
+        "curves": _study_curves,
+        "estimates": _study_estimates,
+    },
     figures=_figures,
-    compared={"tests": _study_tests, "sites": _study_sites},
+    compared={"verdicts": _compared_verdicts, "tests": _study_tests, "sites": _study_sites},
+    occasional=("verdicts",),
 )

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from jaxbeb.output.results import Floats, IfAny, Integers, Notices, Results
+from jaxbeb.selection.checks.results import Answer
 from jaxbeb.selection.results import RatioTest
 
 
@@ -13,6 +14,15 @@ class ReplicateFit:
     converged: bool
     estimates: dict[str, float]
     p_positive: dict[str, Floats]  # by method
+
+
+@dataclass(frozen=True)
+class ReplicateVerdict:
+    question: str
+    answer: Answer
+    p_value: float
+    sites: tuple[int, ...] = ()  # from 1
+    cause: IfAny[str] = None  # the name of the check that makes it fragile
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +36,7 @@ class Replicate:
     fits: dict[str, ReplicateFit]
     tests: tuple[RatioTest, ...]
     failure: IfAny[str] = None
+    verdicts: IfAny[tuple[ReplicateVerdict, ...]] = None  # none in a bootstrap, or from before 0.6.0
 
 
 @dataclass(frozen=True)
@@ -57,6 +68,22 @@ class SiteScore:
     power: Rate
     false_positive_rate: Rate
     accuracy: Rate
+
+
+@dataclass(frozen=True)
+class VerdictScore:
+    """The share of the replicates with each answer to one question, and the scores of the sites that it names."""
+
+    question: str
+    replicates: int  # that have a verdict
+    selected: Rate
+    fragile: Rate
+    no_evidence: Rate
+    unchecked: Rate
+    power: Rate
+    false_positive_rate: Rate
+    accuracy: Rate
+    causes: dict[str, int]  # of the fragile verdicts, the commonest first
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,3 +125,4 @@ class StudyResults(Results):
     curves: tuple[Curves, ...]
     estimates: tuple[Recovery, ...]
     notices: Notices
+    verdicts: IfAny[tuple[VerdictScore, ...]] = None

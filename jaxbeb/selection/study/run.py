@@ -61,6 +61,7 @@ def check_study(request: StudyRequest) -> _Checked:
     require_memory(each + scores, "The study", "Use fewer replicates, sequences or codons.")
     defaults = defaults_of(request.simulate, "simulate.") | defaults_of(request.fit, "fit.")
     defaults |= {"simulate.own_models": [], "fit.own_models": []}
+    defaults["fit.checks"] = request.fit.checks  # a release without checks stored only what every choice of them shares
     store = study_store(request.out, _identity(request, job), defaults)
     folder = OutputFolder(request, "study", read.files, store)
     return _Checked(job, each, folder, store, read.notices + selection.notices)
@@ -133,6 +134,15 @@ def _scored(
                 "warning",
             )
         )
+    unjudged = [one for one in fitted if one.verdicts is None and any(test.of_selection for test in one.tests)]
+    if unjudged and request.fit.checks != "none":
+        notices.append(
+            Notice(
+                "no-verdicts",
+                f"{len(unjudged)} of the {len(fitted)} replicates are from a release that had no checks, and are left "
+                "out of the verdicts' scores. To fit them again, delete the folder replicates.",
+            )
+        )
     return StudyResults(
         schema=1,
         analysis="study",
@@ -146,6 +156,7 @@ def _scored(
         curves=scoring.score_curves(fitted),
         estimates=scoring.score_estimates(fitted, design.model),
         notices=tuple(notices),
+        verdicts=scoring.score_verdicts(fitted) or None,
     )
 
 

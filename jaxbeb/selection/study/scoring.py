@@ -3,13 +3,14 @@
 Sites of one replicate share its estimates, so errors are taken across replicates, never across sites.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from jaxbeb.core.arrays import Flags, Floats
 from jaxbeb.selection.models.model import CodonModel
-from jaxbeb.selection.study.results import Curves, Rate, Rates, Recovery, Replicate, SiteScore, TestScore
+from jaxbeb.selection.study.results import Curves, Rate, Rates, Recovery, Replicate, SiteScore, TestScore, VerdictScore
 
 CUTOFFS = np.linspace(0.5, 1.0, 21)[:-1]  # each also starts a bin
 
@@ -57,11 +58,49 @@ def score_sites(replicates: Sequence[Replicate], cutoff: float, alpha: float) ->
     for model, method, probabilities, truth in _methods(replicates):
         gates = {pair[0]: passed for pair, passed in significant.items() if pair[1] == model and pair in of_selection}
         for null, passed in [(None, np.ones(len(truth), bool)), *gates.items()]:
-            called = (probabilities > cutoff) & passed[:, None]
-            right, wrong = (called & truth).sum(1), (called & ~truth).sum(1)
-            rates = _rate(right, truth.sum(1)), _rate(wrong, (~truth).sum(1)), _rate(right, right + wrong)
-            scores.append(SiteScore(model, method, null, *rates))
+            scores.append(
+                SiteScore(model, method, null, *_site_rates((probabilities > cutoff) & passed[:, None], truth))
+            )
     return tuple(scores)
+
+
+def _site_rates(called: Flags, truth: Flags) -> tuple[Rate, Rate, Rate]:
+    """Power, false-positive rate and accuracy, from [replicates, sites]."""
+    right = (called & truth).sum(1)
+    wrong = (called & ~truth).sum(1)
+    return _rate(right, truth.sum(1)), _rate(wrong, (~truth).sum(1)), _rate(right, right + wrong)
+
+
+def score_verdicts(replicates: Sequence[Replicate]) -> tuple[VerdictScore, ...]:
+    """A score for each question, over the replicates that have a verdict on it."""
+    questions = dict.fromkeys(verdict.question for one in replicates for verdict in one.verdicts or ())
+    return tuple(_verdict_score(question, replicates) for question in questions)
+
+
+def _verdict_score(question: str, replicates: Sequence[Replicate]) -> VerdictScore:
+    judged = [(one, verdict) for one in replicates for verdict in one.verdicts or () if verdict.question == question]
+    answers = np.array([verdict.answer for _, verdict in judged])
+    truth = np.array([one.selected for one, _ in judged], bool)
+    called = np.array([np.isin(np.arange(truth.shape[1]) + 1, verdict.sites) for _, verdict in judged])
+    power, false_positive_rate, accuracy = _site_rates(called, truth)
+    if (answers == "unchecked").any():  # such a verdict names no site, which says nothing about its power
+        power = false_positive_rate = accuracy = Rate(None, None)
+
+    def share(answer: str) -> Rate:
+        return _rate((answers == answer).astype(float), np.ones(len(answers)))
+
+    return VerdictScore(
+        question=question,
+        replicates=len(judged),
+        selected=share("selected"),
+        fragile=share("fragile"),
+        no_evidence=share("no evidence"),
+        unchecked=share("unchecked"),
+        power=power,
+        false_positive_rate=false_positive_rate,
+        accuracy=accuracy,
+        causes=dict(Counter(verdict.cause for _, verdict in judged if verdict.cause).most_common()),
+    )
 
 
 def score_curves(replicates: Sequence[Replicate]) -> tuple[Curves, ...]:
