@@ -12,7 +12,6 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from jaxbeb.selection.checks.robustness import caveats
 
 import jaxbeb
 from jaxbeb.output.page import page
@@ -53,12 +52,13 @@ def folder(selected_gene, tmp_path_factory):
 
 def test_the_page_opens_with_the_verdict_and_needs_nothing_else(folder):
     parsed, results = Page((folder / "report.html").read_text()), jaxbeb.load_results(folder)
-    order = "There is evidence of positive selection in this gene", "Tests", "Estimates", "Along the gene"
+    order = "There is evidence of positive selection in this gene", "Checks", "Tests", "Estimates", "Along the gene"
     assert re.search(
         ".*".join([*order, "Posteriors on the grid", "Tree", "Methods", "Yang Z, Wong"]), parsed.text, re.S
     )
-    called = results.sites.column[results.fits["M2a"].beb.p_positive > 0.95]
-    assert re.findall(r"\d+", re.search(r"Under M2a, .* 0\.95: (.*)", parsed.text)[1]) == list(map(str, called))
+    named = re.search(r"under both M2a and its wider model: (.*) \(numbered in", parsed.text)[1]
+    (verdict,) = (one for one in results.verdicts if one.question == "sites")
+    assert verdict.sites and re.findall(r"\d+", named) == list(map(str, verdict.sites))
     files = [link for link in parsed.links if not link.startswith(("#", "data:"))]
     assert sorted(folder / link for link in files) == sorted((folder / "report-figures").iterdir())
     assert all((folder / link).read_bytes().startswith(b"%PDF" if link.endswith("pdf") else b"<svg") for link in files)
@@ -90,40 +90,7 @@ def test_each_sites_share_is_the_twins_and_its_codons_are_the_alignments(selecte
     assert set(re.findall(r"([ACGT]{3})\xa0.\xa0(\d+)", row)) == {(codon, str(column.count(codon))) for codon in column}
 
 
-@pytest.mark.parametrize(
-    ("parts", "gapped", "expected"),
-    [
-        ([9, 1, 1, -1], [], ["one codon, 10:"]),
-        ([4, 1, 5, 1], [], ["two codons, 10 and 30:"]),
-        ([3, 3, 3, 3, 3], [], []),
-        ([3, 3, 3, 3, 3], [0, 1, 2, 3], ["gaps in most sequences"]),
-    ],
-)
-def test_a_result_that_rests_on_little_says_so(parts, gapped, expected):
-    sites = np.arange(len(parts))
-    found = caveats(
-        np.array(parts, float),
-        list(map(str, 10 * sites + 10)),
-        np.isin(sites, gapped),
-        lambda statistic: statistic > 5.99,
-    )
-    assert len(found) == len(expected) and all(map(str.__contains__, found, expected))
-
-
-def test_one_misaligned_gappy_column_is_named_in_the_verdict_and_the_summary(tmp_path):
-    tree = "(" + ",".join(f"s{index}:0.06" for index in range(20)) + ");"
-    rows = jaxbeb.simulate(tree=tree, classes="1:0.1", codons=100).genes[0].sequences
-    noise = ["TGG", "AAA", "CCC", "GAT", "TTC", "ATG", "CAG", "GGA", "TAC"] + ["---"] * 11
-    (tmp_path / "gene.fa").write_text(
-        fasta({n: row + cell for (n, row), cell in zip(rows.items(), noise, strict=True)}) + tree
-    )
-    results = jaxbeb.fit(tmp_path / "gene.fa", models="M1a,M2a", se="none", grid_size=4)
-    assert results.tests[0].p_value < 0.05
-    for text in (Page(page(results)[0]).text.partition("Estimates")[0], " ".join(jaxbeb.summary(results).split())):
-        assert "rests on one codon, 101" in text and "rests on columns that are gaps in most sequences" in text
-
-
-def test_the_verdict_numbers_sites_in_the_reference_if_one_is_given(tmp_path):
+def test_one_misaligned_gappy_column_is_named_in_the_references_numbering(tmp_path):
     tree = "(" + ",".join(f"s{index}:0.06" for index in range(20)) + ");"
     rows = jaxbeb.simulate(tree=tree, classes="1:0.1", codons=100).genes[0].sequences
     rows["s3"] = "---" * 7 + rows["s3"][21:]
@@ -131,9 +98,11 @@ def test_the_verdict_numbers_sites_in_the_reference_if_one_is_given(tmp_path):
     (tmp_path / "gene.fa").write_text(
         fasta({n: row + cell for (n, row), cell in zip(rows.items(), noise, strict=True)}) + tree
     )
-    results = jaxbeb.fit(tmp_path / "gene.fa", models="M1a,M2a", se="none", grid_size=4, reference="s3")
-    verdict = Page(page(results)[0]).text.partition("Estimates")[0]
-    assert "above 0.95: 94D." in verdict and "rests on one codon, 94:" in verdict
+    results = jaxbeb.fit(tmp_path / "gene.fa", models="M1a,M2a", se="none", grid_size=4, reference="s3", checks="none")
+    assert results.tests[0].p_value < 0.05
+    for text in (Page(page(results)[0]).text.partition("Estimates")[0], " ".join(jaxbeb.summary(results).split())):
+        assert "above 0.95: 94D (numbered in s3)." in text and "gaps in most sequences: 94." in text
+        assert "it is unchecked" in text and "There is evidence" not in text and "Supported" not in text
 
 
 def test_a_gene_without_selection_gets_no_such_verdict(tmp_path):

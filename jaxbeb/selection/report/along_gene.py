@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxbeb.core.arrays import Flags
-from jaxbeb.output.drawing import BLUE, GREY, INK, ORANGE, PALE, PALE_BLUE, RED, WIDTH, Figure, Panel, legend
+from jaxbeb.output.drawing import BLUE, GREY, INK, PALE, PALE_BLUE, RED, WIDTH, Figure, Panel, legend
 from jaxbeb.selection.report import answers
 from jaxbeb.selection.report.columns import misaligned
 from jaxbeb.selection.report.figures import tallest
@@ -15,6 +15,7 @@ from jaxbeb.selection.results import CONFIDENT, FitResults
 
 _MOST_NAMED_SITES = 30
 _MASKED = "#f3d5e6"
+_BREAKPOINT = "#009e73"
 _LEAST_MARKED = 0.1  # a probability under the wider model; marks for all the lower ones would hide the bars
 
 
@@ -63,7 +64,7 @@ def _groups(results: FitResults, one: SiteList) -> list[_Group]:
     held = answers.held_sites(results, one.verdict)
     return [
         _Group(RED, "The verdict's sites", held),
-        _Group(ORANGE, f"P > {CONFIDENT}, not upheld", called & ~held),
+        _Group(GREY, f"P > {CONFIDENT}, not upheld", called & ~held),
         _Group(BLUE, "Other sites", ~called & ~held),
     ]
 
@@ -81,8 +82,8 @@ def _background(panel: Panel, results: FitResults, gapped: Flags) -> list[tuple[
         entries.append((_MASKED, "Masked stretch"))
     if spans := results.spans or (results.refits and results.refits.spans):
         breakpoints = [panel.at(column - 0.5, [0, 1]) for column, _ in span_starts(spans)[1:]]
-        panel.figure.lines(breakpoints, GREY, 1.4, dashed=True)
-        entries.append((GREY, "Breakpoint"))
+        panel.figure.lines(breakpoints, _BREAKPOINT, 1.4, dashed=True)
+        entries.append((_BREAKPOINT, "Breakpoint"))
     return entries
 
 

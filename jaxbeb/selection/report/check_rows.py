@@ -13,7 +13,7 @@ Rows = list[tuple[str, ...]]
 
 _MOST_SEQUENCES = 5
 _MOST_STRETCHES = 100
-_OUTCOMES = {"holds": "holds", "weakens": "weakened", "explains": "gone"}
+_OUTCOMES = {"holds": "holds", "weakens": "weakens", "explains": "fails"}
 _KINDS = {"frameshift": "out of frame", "shifted": "shifted by whole codons", "unrelated": "unlike the others"}
 
 
@@ -21,7 +21,7 @@ def _headed(heading: tuple[str, ...], rows: Rows) -> Rows:
     return [heading, *rows] if rows else []
 
 
-def test_name(results: FitResults, null: str, alternative: str, branch: int | None) -> str:
+def pair_name(results: FitResults, null: str, alternative: str, branch: int | None) -> str:
     where = f" above {wording.branch_name(results, branch - 1)}" if branch else ""
     return f"{null} v {alternative}{where}"
 
@@ -36,7 +36,7 @@ def check_rows(verdict: Verdict) -> Rows:
         )
         for check in verdict.checks
     ]
-    return _headed(("Check", "The signal", "2 dlnL", "Holm p" if verdict.branch else "p"), rows)
+    return _headed(("Check", "The test", "2 dlnL", "Holm p" if verdict.branch else "p"), rows)
 
 
 def _outcome(check: Check) -> str:
@@ -46,7 +46,7 @@ def _outcome(check: Check) -> str:
 def wider_test_rows(results: FitResults) -> Rows:
     rows: Rows = [
         (
-            test_name(results, one.null, one.alternative, one.branch),
+            pair_name(results, one.null, one.alternative, one.branch),
             one.null_distribution,
             ("significant" if one.p_value < SIGNIFICANCE else "not significant")
             + ("" if one.converged else " (did not converge)"),

@@ -68,10 +68,10 @@ def _checks(results: FitResults, gallery: Gallery) -> dict[str, Any]:
     """What checks.html shows."""
     checked = [
         {
-            "title": check_rows.test_name(results, verdict.null, verdict.alternative, verdict.branch),
+            "title": check_rows.pair_name(results, verdict.null, verdict.alternative, verdict.branch),
             "answer": verdict.answer,
-            "checks": check_rows.check_rows(verdict),
-            "influence": check_rows.influence_rows(results, verdict),
+            "checks": _with_symbols(check_rows.check_rows(verdict)),
+            "influence": _with_symbols(check_rows.influence_rows(results, verdict)),
         }
         for verdict in answers.verdicts_of(results)
         if verdict.checks
@@ -82,10 +82,10 @@ def _checks(results: FitResults, gallery: Gallery) -> dict[str, Any]:
     return {
         "checked": checked,
         "wider_model": wording.in_series([frequencies, *wording.modifiers(refits.wider_model)]),
-        "wider_tests": check_rows.wider_test_rows(results),
+        "wider_tests": _with_symbols(check_rows.wider_test_rows(results)),
         "wider_estimates": [
             (
-                check_rows.test_name(results, one.null, one.alternative, one.branch),
+                check_rows.pair_name(results, one.null, one.alternative, one.branch),
                 wording.shown_parameters(one.estimates),
             )
             for one in refits.tests
@@ -95,12 +95,20 @@ def _checks(results: FitResults, gallery: Gallery) -> dict[str, Any]:
             gallery.add(
                 f"screened tree {span.name}",
                 figures.phylogram(
-                    f"{_tree_of(span)}, as the screen found it", span.tree, None, results.branches.label_names
+                    f"{_tree_of(span)}, as the screen found it, without branch lengths",
+                    span.tree,
+                    None,
+                    results.branches.label_names,
                 ),
             )
             for span in refits.spans
         ],
     }
+
+
+def _with_symbols(rows: check_rows.Rows) -> check_rows.Rows:
+    """Only the heading changes, since the other rows hold users' names."""
+    return [tuple(cell.replace("dlnL", "ΔlnL") for cell in rows[0]), *rows[1:]] if rows else []
 
 
 def _tree_of(span: RecordedSpan) -> str:

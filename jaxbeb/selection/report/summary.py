@@ -1,12 +1,10 @@
 """The plain-text summary of a fit: models, tests, sites, and then the verdict."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from jaxbeb.output.text import WIDTH, Lines, aligned, joined, short, wrapped
-from jaxbeb.selection.models.modifiers import GTR_RATES, MULTIPLE_HITS
 from jaxbeb.selection.report import check_rows, wording
 from jaxbeb.selection.report.site_lists import LISTED_FROM, SiteList, site_lists
 from jaxbeb.selection.report.verdict import Finding, selection_findings
@@ -15,7 +13,6 @@ from jaxbeb.selection.results import CONFIDENT, FitResults, ModelFit, RatioTest
 
 _MOST_DOUBTFUL_SITES = 10  # listed beside the confident ones
 _MOST_BRANCHES = 40
-_OF_SITE_RATES = re.compile(r"rate(_p)?[0-9]+|rate_variance")
 
 
 def fit_sections(results: FitResults) -> list[Lines]:
@@ -88,25 +85,16 @@ def _status(fit: ModelFit) -> str:
 def _estimates(results: FitResults) -> Lines:
     lines, indent = [], 4 + max(map(len, results.fits), default=0)
     for model, fit in results.fits.items():
-        by_line: dict[int, list[str]] = {}
+        by_line: dict[int, list[str]] = {}  # each modifier's parameters start a line of their own
         for name, parameter in wording.shown_parameters(fit.parameters).items():
             text = f"{wording.with_label_name(results, name, parameter)} {wording.estimate(parameter)}"
-            by_line.setdefault(_line_of(name), []).append(text)
-        for index, line in enumerate(sorted(by_line)):
-            lines += joined(by_line[line], ("" if index else f"  {model}").ljust(indent), " " * indent)
+            by_line.setdefault(wording.parameter_group(name), []).append(text)
+        for index, shown in enumerate(by_line.values()):
+            lines += joined(shown, ("" if index else f"  {model}").ljust(indent), " " * indent)
     title = "Estimates"
     if results.settings["se"] != "none":
         title += " +- standard error [95% profile-likelihood interval]"
     return [title, *lines] if lines else []
-
-
-def _line_of(parameter: str) -> int:
-    """A model's own parameters come first, and each modifier's start a line of their own."""
-    if parameter in GTR_RATES:
-        return 1
-    if parameter in MULTIPLE_HITS:
-        return 2
-    return 3 if _OF_SITE_RATES.fullmatch(parameter) else 0
 
 
 def _free_ratios(results: FitResults) -> Lines:

@@ -1,10 +1,11 @@
 """How estimates, tests and branches are put into words, for the summary and the report alike."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 from jaxbeb.output.text import short
-from jaxbeb.selection.models.modifiers import FREQUENCY_PREFIXES
+from jaxbeb.selection.models.modifiers import FREQUENCY_PREFIXES, GTR_RATES, MULTIPLE_HITS
 from jaxbeb.selection.results import (
     SIGNIFICANCE,
     Bootstrap,
@@ -21,6 +22,7 @@ BRANCH_LENGTHS = {
     "proportional": "proportional to the tree's",
     "M0": "held at M0's",
 }
+_OF_SITE_RATES = re.compile(r"rate(_p|_ratio)?[0-9]+|rate_variance")
 _CAUSES = {
     "other test": "the classical tests",
     "bootstrap": "the bootstrap",
@@ -49,12 +51,23 @@ def modifiers(settings: Mapping[str, Any]) -> list[str]:
     return added
 
 
+def parameter_group(name: str) -> int:
+    """0 for a model's own parameters and kappa, and then a number for each modifier."""
+    if name in GTR_RATES:
+        return 1
+    if name in MULTIPLE_HITS:
+        return 2
+    return 3 if _OF_SITE_RATES.fullmatch(name) else 0
+
+
 def shown_parameters(parameters: Mapping[str, Value]) -> dict[str, Value]:
-    """Without those that are too many to list, or that others say more plainly."""
+    """By group, without those that are too many to list, or that others say more plainly."""
     hidden = [*FREQUENCY_PREFIXES, "omega_b"]
     if "rate0" in parameters:
         hidden.append("rate_ratio")
-    return {name: value for name, value in parameters.items() if not name.startswith(tuple(hidden))}
+    return {
+        name: parameters[name] for name in sorted(parameters, key=parameter_group) if not name.startswith(tuple(hidden))
+    }
 
 
 def branch_name(results: FitResults, index: int) -> str:

@@ -57,8 +57,6 @@ def sites(results: ScanResults) -> Table:
             asked = [(test, verdicts[gene.gene, question_of(test)]) for test in deciding]
             q_value = max((verdict.q_value for _, verdict in asked), default=None)
             answer = answer_to(gene, *asked[0])[0] if asked else None
-            if answer == "fragile":  # under --each-branch, the gene's q-value may be that of a sounder branch
-                q_value = max(value for value in (q_value, asked[0][0].q_value) if value is not None)
             place = site.column, gene.reference, site.position or None, site.residue
             rows.append((gene.gene, site.model, site.branch, *place, site.probability, q_value, answer, site.holds))
     fields = "model", "branch", "column", "reference", "position", "residue", "probability"

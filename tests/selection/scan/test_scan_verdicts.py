@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 
 import jaxbeb
+from jaxbeb.core.notices import Notice
 from jaxbeb.output.text import without_folders
+from jaxbeb.selection.checks.results import Check
 from jaxbeb.selection.scan.outcome import gene_outcome
-from jaxbeb.selection.scan.results import GeneOutcome, GeneTest, ScanResults
+from jaxbeb.selection.scan.results import GeneAnswer, GeneOutcome, GeneTest, ScanResults
 from jaxbeb.selection.scan.verdicts import gene_verdicts, with_q_values
 
 SITE_TESTS = ("M1a", "M2a"), ("M7", "M8"), ("M8a", "M8")
@@ -39,7 +41,9 @@ def test_a_gene_passes_only_if_every_test_of_the_question_does():
     text = " ".join(jaxbeb.summary(results).split())
     assert "1 pass the tests of positive selection across the tree" in text
     assert "0 pass the test of positive selection on the foreground" in text
+    assert "They are unchecked" in text
     rows = results.to_frame("genes").query("gene == 's'")
+    assert set(rows["verdict"]) == {"unchecked"}
     assert rows["question"].tolist() == ["sites"] * 3 + ["foreground"]
     assert rows["gene_q_value"].tolist() == pytest.approx([13 * 1e-5] * 3 + [13 * 0.01])
 
@@ -77,3 +81,48 @@ def test_a_tests_warning_is_on_its_own_row_alone(selected_fit):
 )
 def test_a_report_names_files_without_their_folders(message, expected):
     assert without_folders(message) == expected
+
+
+def as_fragile(results, cause):
+    check = Check(cause, "checked", "explains", 0.4)
+    verdict = replace(results.verdicts[0], answer="fragile", p_value=0.4, sites=(), checks=(check,), reason="Odd.")
+    return replace(results, verdicts=(verdict,))
+
+
+@pytest.mark.parametrize("family", ["test", "selection"])
+def test_a_fragile_gene_is_a_discovery_in_no_column(selected_fit, family):
+    misaligned = replace(selected_fit, notices=(Notice("misaligned", "Codons 3-9 look misaligned.", "warning"),))
+    fits = {
+        "sound": selected_fit,
+        "shifted": as_fragile(misaligned, "misalignment"),
+        "frameshift": as_fragile(misaligned, "misalignment"),
+        "fast": as_fragile(selected_fit, "rate variation"),
+    }
+    genes, families = with_q_values([gene_outcome(name, "", fit, False) for name, fit in fits.items()], family)
+    results = ScanResults(1, "scan", {}, {"family": family}, families, genes, (), gene_verdicts(genes))
+    rows = results.to_frame("genes").dropna(subset="verdict")
+    sound = rows.query("gene == 'sound'")
+    fragile = rows.query("gene != 'sound'")
+    assert (rows["p_value"] < 0.05).all() and set(fragile["verdict"]) == {"fragile"}
+    assert set(fragile["checked_p_value"]) == set(fragile["gene_p_value"]) == {0.4}
+    assert fragile[["q_value", "gene_q_value"]].min(axis=None) >= 0.4 and set(fragile["reason"]) == {"Odd."}
+    assert sound[["q_value", "gene_q_value"]].to_numpy() == pytest.approx(4 * selected_fit.verdicts[0].p_value)
+    assert all("Codons 3-9" in text for text in rows.query("gene == 'shifted'")["warnings"])
+
+    held = results.to_frame("selected_sites").query("holds == True and model == 'M2a'")
+    assert set(held["gene"]) == {"sound"} and tuple(held["column"]) == selected_fit.verdicts[0].sites
+    text = " ".join(jaxbeb.summary(results).split())
+    assert "1 selected and 3 fragile, most often from misalignment (2) and rate variation (1)." in text
+    assert "shifted fragile M1a v M2a misaligned 0.4" in text
+
+
+def test_under_each_branch_a_gene_has_the_verdict_of_its_soundest_branch():
+    tests = [branch_site_test(p, branch=branch) for branch, p in {"a": 1e-9, "b": 1e-4, "c": 0.7}.items()]
+    verdicts = (
+        GeneAnswer("foreground", "fragile", 0.6, branch="a", cause="misalignment", reason="Odd."),
+        GeneAnswer("foreground", "selected", 0.002, branch="b"),
+    )
+    results = scan_of(replace(gene("g", *tests), verdicts=verdicts))
+    rows = results.to_frame("genes")
+    assert rows["verdict"].tolist() == ["fragile", "selected", "no evidence"] and set(rows["gene_p_value"]) == {0.002}
+    assert "g selected A-null v A above b" in " ".join(jaxbeb.summary(results).split())

@@ -32,7 +32,7 @@ from jaxbeb.selection.settings import FitRequest
 from tests.helpers import ROOT, command, fasta, mangled, survivors, table
 
 TREE = "(((a:0.6,b:0.3):0.2,c:0.4):0.1,(d:0.3,e:0.5):0.1);"
-OPTIONS = {"models": "A-null,A", "foreground": "a", "se": "none", "grid_size": 3}
+OPTIONS = {"models": "A-null,A", "foreground": "a", "se": "none", "grid_size": 3, "checks": "none"}
 FLAGS = [f"--{key.replace('_', '-')}={value}" for key, value in OPTIONS.items()]
 GOOD = {"whole": "", "=1+1": "e", "<b>x": "bd"}  # with the species that each lacks
 STORED = ROOT / "tests/stored" / "schema-1-scan"
@@ -375,3 +375,12 @@ def test_the_command_python_and_configs_take_the_same_options():
 
     assert {*ScanOptions.__annotations__, "folder", "tree"} == set(ScanRequest.model_fields)
     assert {option.name for option in scan.params} == set(ScanRequest.model_fields)
+
+
+def test_an_earlier_releases_significant_gene_is_fitted_again_for_its_verdict(tmp_path, scheduler):
+    shutil.copytree(STORED, tmp_path, dirs_exist_ok=True)
+    stored = json.loads((path := tmp_path / "by-gene/one/results.json").read_text())
+    stored["tests"][0]["p_value"] = 0.001
+    path.write_text(json.dumps(stored))
+    resumed = jaxbeb.run_config(tmp_path / "scan.yaml", out=tmp_path, scheduler=scheduler.scheduler_address)
+    assert resumed.versions["jaxbeb"] == jaxbeb.__version__ and jaxbeb.load_results(path).verdicts

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import numpy as np
 import psutil
@@ -21,14 +22,14 @@ from jaxbeb.selection.likelihood.gene import Gene
 from jaxbeb.selection.results import RatioTest
 from jaxbeb.selection.simulate.alignments import simulate
 from jaxbeb.selection.study import scoring
-from jaxbeb.selection.study.results import Replicate, ReplicateFit
+from jaxbeb.selection.study.results import Replicate, ReplicateFit, ReplicateVerdict
 from jaxbeb.selection.study.run import check_study
 from jaxbeb.selection.study.settings import StudyRequest
 from scripts.check_batch import batched_heights
 from tests.helpers import ROOT, command, survivors, table
 
 SIMULATE = {"tree": "((a:0.5,b:0.7):0.4,c:0.8,d:0.6);", "classes": [[0.8, 0.2], [0.2, 5]], "codons": 60}
-SMALL = {"simulate": SIMULATE, "fit": {"models": ["M1a", "M2a"], "grid_size": 3}}
+SMALL = {"simulate": SIMULATE, "fit": {"models": ["M1a", "M2a"], "grid_size": 3, "checks": "none"}}
 STORED = ROOT / "tests/stored" / "schema-1-study"
 
 
@@ -53,6 +54,32 @@ def test_scores_can_be_counted_by_hand():
     assert curves.sites_in_bin[[0, -2, -1]].tolist() == [2, 2, 2]
     assert curves.binned_accuracy.value[[0, -2, -1]].tolist() == [0, 0.5, 1]
     assert (curves.mean_in_bin[0], curves.accuracy.value[0]) == pytest.approx((0.515, 4 / 7))
+
+
+def test_verdicts_are_scored_over_the_replicates_that_have_them():
+    verdicts = [
+        ReplicateVerdict("sites", "selected", 0.01, (1, 3)),
+        ReplicateVerdict("sites", "selected", 0.01, (2,)),
+        ReplicateVerdict("sites", "fragile", 0.5, cause="multiple hits"),
+        ReplicateVerdict("sites", "no evidence", 0.5),
+    ]
+    older = replicate([1, 1, 0, 0], [1.0] * 4, p_value=0.01)
+    (score,) = scoring.score_verdicts([older, *(replace(older, verdicts=(verdict,)) for verdict in verdicts)])
+    assert (score.replicates, score.causes) == (4, {"multiple hits": 1})
+    assert (score.selected.value, score.fragile.value, score.no_evidence.value) == (1 / 2, 1 / 4, 1 / 4)
+    assert (score.power.value, score.false_positive_rate.value, score.accuracy.value) == (2 / 8, 1 / 8, 2 / 3)
+
+
+def test_a_replicate_gets_the_verdict_of_a_fit(tmp_path):
+    simulation = SIMULATE | {"codons": 200, "classes": [[0.85, 0.1], [0.15, 9]]}
+    settings = SMALL["fit"] | {"checks": "auto"}
+    results = jaxbeb.study(simulate=simulation, fit=settings, replicates=1, out=tmp_path / "study")
+    truth = jaxbeb.simulate(**simulation, out=tmp_path).genes[0]
+    (verdict,) = jaxbeb.fit(tmp_path / truth.file, tmp_path / "simulated.nwk", **settings, se="none").verdicts
+    (stored,) = json.loads((tmp_path / "study/replicates/00001.json").read_text())["verdicts"]
+    assert (stored["answer"], tuple(stored["sites"])) == (verdict.answer, verdict.sites) and verdict.checks
+    assert stored["p_value"] == pytest.approx(verdict.p_value, rel=0.05)
+    assert table(tmp_path / "study/verdicts.tsv")[0][verdict.answer] == "1" and "No evidence" in repr(results)
 
 
 def test_a_replicate_is_the_fit_of_the_same_simulation(tmp_path):
@@ -120,10 +147,16 @@ def test_no_power_is_claimed_for_an_effect_that_the_model_cannot_have(selected_g
     assert "too few replicates to tell" in results._repr_html_()
 
 
-def test_checkpoints_stored_by_an_earlier_release_resume(tmp_path):
+@pytest.mark.parametrize("checks", ["auto", "none"])
+def test_checkpoints_stored_by_an_earlier_release_resume(tmp_path, checks):
     shutil.copytree(STORED, tmp_path, dirs_exist_ok=True)
+    config = tmp_path / "config.yaml"
+    config.write_text(config.read_text().replace("\nfit:\n", f"\nfit:\n  checks: {checks}\n"))
     resumed = json.loads(to_json(jaxbeb.run_config(tmp_path / "config.yaml", out=tmp_path)))
     stored = json.loads((STORED / "results.json").read_text())
+    assert "verdicts" not in resumed and any("had no checks" in text for text in resumed["notices"]) == (
+        checks == "auto"
+    )
     assert [resumed[part] for part in ("tests", "sites")] == [stored[part] for part in ("tests", "sites")]
     assert (tmp_path / "replicates/00001.json").read_bytes() == (STORED / "replicates/00001.json").read_bytes()
 
