@@ -52,7 +52,13 @@ def folder(selected_gene, tmp_path_factory):
 
 def test_the_page_opens_with_the_verdict_and_needs_nothing_else(folder):
     parsed, results = Page((folder / "report.html").read_text()), jaxbeb.load_results(folder)
-    order = "There is evidence of positive selection in this gene", "Checks", "Tests", "Estimates", "Along the gene"
+    order = (
+        "There is evidence of positive selection across the whole tree",
+        "Checks",
+        "Tests",
+        "Estimates",
+        "Along the gene",
+    )
     assert re.search(
         ".*".join([*order, "Posteriors on the grid", "Tree", "Methods", "Yang Z, Wong"]), parsed.text, re.S
     )

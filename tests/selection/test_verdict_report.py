@@ -18,8 +18,10 @@ from jaxbeb.selection.checks.results import Check, MisalignedStretch, RecordedSp
 from jaxbeb.selection.inputs import read_inputs
 from jaxbeb.selection.report.methods import methods
 from jaxbeb.selection.report.span_file import span_trees_nexus
+from jaxbeb.selection.results import BranchTests
+from jaxbeb.selection.scan.outcome import gene_outcome
 from jaxbeb.selection.settings import FitRequest
-from tests.helpers import fasta, source, table
+from tests.helpers import ROOT, fasta, source, table
 from tests.selection.test_report import FORMULA, SCRIPT, Page
 
 SPANS = (
@@ -201,3 +203,31 @@ def test_a_sweep_compares_the_verdicts(selected_gene, tmp_path):
     results = jaxbeb.run_config(tmp_path / "sweep.yaml", out=tmp_path / "out", workers=1)
     assert [row["answer"] for row in table(tmp_path / "out/verdicts.tsv")] == ["unchecked", "selected"]
     assert "Verdicts" in repr(results)
+
+
+def test_a_stored_fit_in_spans_shows_its_verdict_and_masks():
+    results = jaxbeb.load_results(ROOT / "tests/stored/schema-1-verdicts.json")
+    for text in texts(results):
+        assert "12 sites are selected" in text and "with the misaligned stretches masked" in text
+    assert "was not screened" in page(results)[0] and "screened for recombination" not in methods(results)[0]
+    assert {"masked.fasta", "misaligned.tsv"} <= tables(results).keys() and not span_trees_nexus(results)
+
+
+def test_each_branch_has_its_own_verdict_and_none_unchecked_counts_in_a_scan(selected_fit):
+    passing = next(test for test in selected_fit.tests if test.null == "M1a")
+    each_branch = tuple(
+        BranchTests(branch, selected_fit.fits, (replace(passing, p_value=p_value, p_holm=min(11 * p_value, 1)),))
+        for branch, p_value in enumerate([1e-9, 1e-4, 0.01] + [0.9] * 8, start=1)
+    )
+    verdict = selected_fit.verdicts[0]
+    verdicts = replace(verdict, branch=1), replace(verdict, branch=2, answer="fragile", p_value=0.3, sites=())
+    refits = replace(selected_fit.refits, tests=(replace(selected_fit.refits.tests[0], branch=1),))
+    results = replace(selected_fit, tests=(), each_branch=each_branch, verdicts=verdicts, refits=refits)
+    for text in texts(results):
+        assert text.count("There is evidence of positive selection on the branch") == text.count("is fragile:") == 1
+    assert all(name in page(results)[1]["tree"].svg for name in ("Selected", "Fragile"))
+    written = tables(results)
+    assert [row["verdict"] for row in written["each_branch.tsv"][:3]] == ["selected", "fragile", "no evidence"]
+    assert {"selected_sites@1", "M2a@1_wider_BEB_p_positive"} <= written["sites.tsv"][0].keys()
+    checked = [test.checked_p_value for test in gene_outcome("g", "", results, False).tests[:4]]
+    assert checked == [verdict.p_value, 0.3, pytest.approx(0.11), None]

@@ -86,8 +86,10 @@ def _of_verdict(results: FitResults, verdict: Verdict) -> Finding:
 
 def _place(results: FitResults, verdict: Verdict) -> str:
     if verdict.branch is None:
-        has_labels = len(results.fits[verdict.alternative].classes[0].omegas) > 1
-        return "on the foreground" if has_labels else "in this gene"
+        if len(results.fits[verdict.alternative].classes[0].omegas) > 1:
+            return "on the foreground"
+        # "In this gene" would seem to contradict another answer about some of its branches.
+        return "in this gene" if len(answers.verdicts_of(results)) == 1 else "across the whole tree"
     if verdict.answer == "no evidence":
         return f"on any of the {len(results.each_branch)} branches"
     return f"on the branch above {wording.branch_name(results, verdict.branch - 1)}"
@@ -204,6 +206,8 @@ def _of_other_question(results: FitResults, tests: Sequence[RatioTest]) -> Findi
         tone, answer = "no", "There is no evidence of it."
     sentences = [f"{wording.outcomes(tests)}.", "This is not a test of positive selection."]
     warnings = wording.caveats(tests)
+    if any(passed) and any(verdict.answer == "fragile" for verdict in answers.verdicts_of(results)):
+        warnings.append("Whatever makes the verdict fragile may explain this result too.")
     for remarks in (bootstraps, *_classical_sites(results, tests, None)):
         sentences += remarks.sentences
         warnings += remarks.warnings

@@ -384,3 +384,17 @@ def test_an_earlier_releases_significant_gene_is_fitted_again_for_its_verdict(tm
     path.write_text(json.dumps(stored))
     resumed = jaxbeb.run_config(tmp_path / "scan.yaml", out=tmp_path, scheduler=scheduler.scheduler_address)
     assert resumed.versions["jaxbeb"] == jaxbeb.__version__ and jaxbeb.load_results(path).verdicts
+
+
+@pytest.mark.parametrize("release", [jaxbeb.__version__, "99.0.0"])
+def test_stored_genes_with_verdicts_stand(tmp_path, monkeypatch, release):
+    stored = ROOT / "tests/stored/schema-1-scan-verdicts"
+    shutil.copytree(stored, tmp_path, dirs_exist_ok=True)
+    monkeypatch.delattr("jaxbeb.runner.mapping.Runner.start")
+    monkeypatch.setattr("jaxbeb.selection.scan.stored.__version__", release)
+    resumed = jaxbeb.run_config(tmp_path / "scan.yaml", out=tmp_path)
+    assert resumed.verdicts == jaxbeb.load_results(stored).verdicts
+    rows = {row["gene"]: row for row in table(tmp_path / "genes.tsv")}
+    assert [rows[name]["verdict"] for name in ("one-codon", "recombinant")] == ["fragile", "selected"]
+    assert {"misaligned", "recombinant"} <= {notice.kind for notice in resumed.notices}
+    assert "span_trees.nex" in jaxbeb.write_report(tmp_path, "recombinant").read_text()
