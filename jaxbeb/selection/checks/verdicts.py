@@ -95,7 +95,9 @@ class _Judge:
         if self._settings.checks == "none":
             return replace(verdict, answer="unchecked")
         if not decisive:
-            return _fragile(verdict, [Check("other test", "with no neutral class in its null", "explains", 1.0)], weak_null)
+            return _fragile(
+                verdict, [Check("other test", "with no neutral class in its null", "explains", 1.0)], weak_null
+            )
         if objections := _objections(tests, group.bootstraps):
             return _fragile(verdict, objections, explanations.reason(objections[0]))
         return self._checked(verdict, group, test)
