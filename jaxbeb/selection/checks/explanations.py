@@ -29,7 +29,8 @@ _CAUSES = {
     "nucleotide rates": "The classical model of mutation explains the signal, since it fits these bases badly",
     "multiple hits": "Mutations that change two or three bases of a codon at once explain the signal",
     "rate variation": "Sites that are fast in their synonymous changes too explain the signal",
-    "wider model": "Rate variation among sites and changes of two or three bases together explain the signal",
+    "wider model": "Rate variation among sites and multiple-base changes together can explain the signal, though "
+    "neither does alone",
     "sequence": "The signal rests on one sequence, which may be miscalled, misaligned or a paralogue",
     "codons": "The signal rests on very few codons, whose alignment and sequences should be checked",
     "gapped columns": "The signal rests on columns that most sequences lack, which are often misaligned",
@@ -88,14 +89,14 @@ def screen_notices(refits: Refits, checks: Sequence[Check]) -> list[Notice]:
         columns = np.unique(np.concatenate([np.arange(one.first, one.last + 1) for one in refits.misaligned]))
         text = (
             f"These stretches look misaligned: {stretches_in_words(refits.misaligned)}. The checks leave them out, "
-            "and the classical fits do not. masked.fasta is the alignment without them."
+            "and the classical fits do not. A full output folder has the alignment without them as masked.fasta."
         )
         notices.append(Notice("misaligned", text, "warning", columns=columns))
     if refits.spans:
         text = (
             f"The gene looks recombinant (p = {refits.recombination_p_value:.2g}), or else the tree is wrong for part "
-            f"of it. The checks give each of codons {', '.join(span.columns for span in refits.spans)} its own tree, "
-            "as span_trees.nex does; the classical fits do not."
+            f"of it. One check gives each of codons {', '.join(span.columns for span in refits.spans)} its own tree; "
+            "the classical fits do not. A full output folder has those trees as span_trees.nex."
         )
         notices.append(Notice("recombinant", text, "warning"))
     if stopped := list(dict.fromkeys(check.description for check in checks if not check.converged)):

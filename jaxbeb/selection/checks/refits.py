@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
+from types import MappingProxyType
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from jaxbeb.core.arrays import Floats
-from jaxbeb.selection.fit.optimum import Optimum, refine
+from jaxbeb.selection.fit.optimum import Optimum, continued, refine
 from jaxbeb.selection.fit.search import with_last_class
 from jaxbeb.selection.fit.site_rate_search import searched_site_rates
 from jaxbeb.selection.fit.starting_lengths import parsimony_lengths
@@ -15,13 +17,18 @@ from jaxbeb.selection.likelihood.gene import Gene
 from jaxbeb.selection.likelihood.mixture import MixtureLikelihood
 from jaxbeb.selection.likelihood.objective import Estimate, Objective
 from jaxbeb.selection.models.model import Nested
+from jaxbeb.selection.models.parameters import Values
 from jaxbeb.selection.results import RatioTest
 
-TOLERANCE = 1e-3  # in log-likelihood; a check needs its statistic to a few hundredths, and no standard errors
+# In log-likelihood. A check needs no standard errors, and its statistic to a few hundredths only near the threshold.
+ROUGH = 0.02
+_FINE = 1e-3
+_IN_DOUBT = (0.5, 15.0)  # statistics that are fitted finely, since they are neither plainly nil nor plainly significant
 _WORTH_A_CLIMB = 0.05  # what another start must promise
-_CLEARLY_SIGNIFICANT = 15.0  # a statistic from which a still better alternative could change no answer
+_WORTH_FOLLOWING = 1.0  # an alternative that plainly will not gain this much over its null is given up
 # (omega, share of sites) of a class that is added to the null's fit
 _NEW_CLASSES = (2.0, 0.15), (4.0, 0.03), (10.0, 0.01), (10.0, 0.1), (50.0, 0.01)
+_NONE: Values = MappingProxyType({})
 
 
 class FittedPair(NamedTuple):
@@ -44,68 +51,87 @@ class FittedPair(NamedTuple):
     @property
     def statistic(self) -> float:
         gain = self.alternative.lnL - self.null.lnL
-        return 2 * gain if gain > TOLERANCE else 0.0
+        return 2 * gain if gain > _FINE else 0.0
 
     @property
     def converged(self) -> bool:
-        return self.null.converged and self.alternative.converged
+        is_given_up = self.alternative.lnL < self.null.lnL + _WORTH_FOLLOWING
+        return self.null.converged and (self.alternative.converged or is_given_up)
 
 
-def refitted(pair: FittedPair, gene: Gene) -> FittedPair:
-    """The same test on `gene`, whose data, tree, labels and modifiers may all differ. Branch lengths are estimated."""
-    null_objective, objective = _objectives(pair, gene)
+def refitted(pair: FittedPair, gene: Gene, fixed: Values = _NONE, like: Optimum | None = None) -> FittedPair:
+    """The same test on `gene`, whose data, tree, labels and modifiers may all differ. Branch lengths are estimated.
+
+    Both models have the shared parameters that are `fixed`. `like` is any fit of the same data and modifiers.
+    """
+    null_objective, objective = _objectives(pair, gene, fixed)
     is_same_tree = np.array_equal(gene.tree.parents, pair.gene.tree.parents)
+    has_new_rates = gene.modifiers.rate_classes > pair.gene.modifiers.rate_classes
+    even_rates = gene.modifiers.site_rate_starts()[0] if has_new_rates else {}
+
     before = pair.null.estimate
-    lengths = before.lengths if is_same_tree else parsimony_lengths(gene)
     kappa = {"kappa": before.values["kappa"]} if "kappa" in before.values else {}
-    values = {**gene.starting_rates, **gene.modifiers.starts(**kappa), **before.values}
-    has_new_rates = gene.modifiers.rate_classes != pair.gene.modifiers.rate_classes
-    if has_new_rates:
-        values |= gene.modifiers.site_rate_starts()[0]
-    null = _climbed(null_objective, Estimate(values, lengths), pair.null if is_same_tree else None, has_new_rates)
+    values = {**gene.starting_rates, **gene.modifiers.starts(**kappa), **before.values, **even_rates}
+    start = Estimate(values, before.lengths if is_same_tree else parsimony_lengths(gene))
+    if like:
+        start = Estimate({**values, **_shared_values(like)}, like.estimate.lengths)
+    null = _climbed(null_objective, start, like or pair.null, has_new_rates)
 
     # The alternative keeps its own classes, and moves in all else as the null has.
     own = pair.alternative.estimate
     lengths = null.estimate.lengths
     if is_same_tree:
         lengths = np.maximum(own.lengths + lengths - before.lengths, lengths / 2)
-    values = {**own.values, **{name: null.estimate.values[name] for name in gene.rate_parameters}}
-    if has_new_rates:
-        values |= gene.modifiers.site_rate_starts()[0]
-    alternative = _climbed(objective, Estimate(values, lengths), null, has_new_rates)
-    return _mended(FittedPair(pair.nested, null, alternative))
+    start = Estimate({**own.values, **_shared_values(null), **even_rates}, lengths)
+    alternative = _climbed(objective, start, null, has_new_rates, to_beat=null.lnL + _WORTH_FOLLOWING)
+    return _finished(_mended(FittedPair(pair.nested, null, alternative)))
 
 
-def _objectives(pair: FittedPair, gene: Gene) -> list[Objective]:
+def _shared_values(optimum: Optimum) -> dict[str, float]:
+    return {name: optimum.estimate.values[name] for name in optimum.objective.likelihood.gene.rate_parameters}
+
+
+def _objectives(pair: FittedPair, gene: Gene, fixed: Values) -> list[Objective]:
     likelihoods: dict[bytes, MixtureLikelihood] = {}
     objectives = []
     for model in (pair.null.objective.model, pair.alternative.objective.model):
         labels = model.branch_labels(gene.tree.labels)
         if labels.tobytes() not in likelihoods:
             likelihoods[labels.tobytes()] = MixtureLikelihood(gene, labels)
-        objectives.append(Objective(likelihoods[labels.tobytes()], model, held_lengths=None))
+        objectives.append(Objective(likelihoods[labels.tobytes()], model.fix(**fixed), held_lengths=None))
     return objectives
 
 
-def _climbed(objective: Objective, start: Estimate, guide: Optimum | None, has_new_rates: bool) -> Optimum:
+def _climbed(
+    objective: Objective, start: Estimate, guide: Optimum, has_new_rates: bool, to_beat: float = -np.inf
+) -> Optimum:
     """The nearest optimum or, if the site rates are new to this test, the best that their search leads to."""
+    climb = partial(refine, objective, to_beat=to_beat, tolerance=ROUGH)
     if not has_new_rates:
-        return refine(objective, start, tolerance=TOLERANCE, guide=guide)
-    optimum = refine(objective, searched_site_rates(objective, start).estimate, tolerance=TOLERANCE, guide=guide)
+        return climb(start, guide=guide)
+    optimum = climb(searched_site_rates(objective, start).estimate, guide=guide)
     found = searched_site_rates(objective, optimum.estimate)
     if found.lnL > optimum.lnL + _WORTH_A_CLIMB:
-        return optimum.or_better(refine(objective, found.estimate, tolerance=TOLERANCE, guide=optimum))
+        return optimum.or_better(climb(found.estimate, guide=optimum))
     return optimum
 
 
 def _mended(pair: FittedPair) -> FittedPair:
     """Each model refitted from the other's estimates, if those show that it stopped at a lower optimum."""
     nested, null, alternative = pair
-    if pair.statistic < _CLEARLY_SIGNIFICANT:
+    if pair.statistic < max(_IN_DOUBT):
         alternative = _or_from_best(alternative, _null_with_new_class(pair))
     found = alternative.estimate
     null = _or_from_best(null, [Estimate({**null.estimate.values, **nested.project(found.values)}, found.lengths)])
     return FittedPair(nested, null, alternative)
+
+
+def _finished(pair: FittedPair) -> FittedPair:
+    """The pair, with both climbs taken further if its statistic is in doubt."""
+    lowest, highest = _IN_DOUBT
+    if not lowest < pair.statistic < highest:
+        return pair
+    return FittedPair(pair.nested, continued(pair.null, _FINE), continued(pair.alternative, _FINE))
 
 
 def _or_from_best(optimum: Optimum, starts: list[Estimate]) -> Optimum:
@@ -114,7 +140,7 @@ def _or_from_best(optimum: Optimum, starts: list[Estimate]) -> Optimum:
     values = [objective.value(objective.coordinates(start)) for start in starts]
     if not max(values) > optimum.lnL + _WORTH_A_CLIMB:
         return optimum
-    return refine(objective, starts[int(np.argmax(values))], tolerance=TOLERANCE, guide=optimum)
+    return refine(objective, starts[int(np.argmax(values))], tolerance=ROUGH, guide=optimum)
 
 
 def _null_with_new_class(pair: FittedPair) -> list[Estimate]:

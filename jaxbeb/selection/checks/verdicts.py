@@ -69,6 +69,7 @@ class _Judge:
         self._settings = settings
         self._progress = progress
         self._wider_tests: dict[tuple[int | None, str, str], WiderTest] = {}
+        self._like: Optimum | None = None  # the first null under the wider model
 
     def verdict(self, group: Tested, question: str) -> Verdict:
         tests = [test for test in group.tests if test.question == question]
@@ -105,13 +106,13 @@ class _Judge:
     def _checked(self, verdict: Verdict, group: Tested, test: RatioTest) -> Verdict:
         """The verdict on a question whose classical tests all pass."""
         trial = self._trial(group, test)
-        cleaning = trial.cleaning_checks()
+        of_the_data = list(trial.checks_of_the_data())
         wide = trial.wider_check()
-        checks = [*cleaning, wide]
+        checks = [*of_the_data, wide]
         # A cause is sought only as far as it is needed: in the data first, then in the model, then in a few cells.
-        causes = _explaining(cleaning)
+        causes = _explaining(of_the_data)
         if not causes and wide.outcome == "explains":
-            additions = trial.checks_of_each_addition()
+            additions = list(trial.checks_of_each_addition())
             checks += additions
             causes = [*_explaining(additions), wide]
         elif not causes:
@@ -135,7 +136,9 @@ class _Judge:
     def _trial(self, group: Tested, test: RatioTest) -> Trial:
         self._progress(f"Checking {test.null} v {test.alternative}", 1.0)
         family = group.family.get((test.null, test.alternative), 1)
-        return Trial(self._screens, test, FittedPair.of_test(test, group.optima), group.labels, family)
+        trial = Trial(self._screens, test, FittedPair.of_test(test, group.optima), group.labels, family, self._like)
+        self._like = self._like or trial.wide.null
+        return trial
 
     def _sites(self, classical: Floats | None, wide: Floats | None) -> tuple[int, ...]:
         """The columns that BEB calls under both models, and at which an amino acid changes."""
@@ -210,4 +213,6 @@ def _fragile(verdict: Verdict, checks: Sequence[Check], reason: str, cause: Chec
     """Its p-value is at least that of the check that explains it, so that no scan counts it as a discovery."""
     failed = [cause] if cause else checks
     p_value = max([verdict.p_value, *(check.p_value for check in failed)])
-    return replace(verdict, answer="fragile", p_value=p_value, checks=tuple(checks), reason=reason)
+    return replace(
+        verdict, answer="fragile", p_value=p_value, checks=tuple(checks), reason=reason, cause=failed[0].name
+    )

@@ -1,13 +1,15 @@
 """The wider model, which adds what real genes have and the classical models lack; and a test's sites under it."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from jaxbeb.selection.checks.refits import TOLERANCE, FittedPair, refitted
+from jaxbeb.selection.checks.refits import ROUGH, FittedPair, refitted
 from jaxbeb.selection.fit.optimum import Optimum, refine
 from jaxbeb.selection.likelihood.gene import Gene
 from jaxbeb.selection.likelihood.objective import Objective
+from jaxbeb.selection.likelihood.site_rates import ONE_RATE
 from jaxbeb.selection.models.modifiers import Modifiers
 from jaxbeb.selection.models.priors import FineNearOne, Prior, Uniform
 from jaxbeb.selection.results import SitePosteriors
@@ -16,9 +18,7 @@ from jaxbeb.selection.sites.empirical_bayes import bayes
 
 RATE_CLASSES = 3
 _ALREADY_WIDER = ("FMutSel0", "FMutSel")  # these have Muse and Gaut's rates too, and selection on codons as well
-# Below these, the wider null has found too little of either to be worth a refit of its own.
-_SOME_RATE_VARIANCE = 0.01
-_SOME_MULTIPLE_HITS = 0.005
+_NEEDED = 1.0  # in log-likelihood; an addition that gains less than this explains nothing
 
 
 def widened(gene: Gene) -> Gene:
@@ -34,19 +34,33 @@ def as_settings(gene: Gene) -> dict[str, str | int | bool]:
     return {"codon_freq": gene.codon_freq, "estimate_freq": gene.estimate_freq, **vars(gene.modifiers)}
 
 
-def parts_of_wider_model(narrow: FittedPair, wide: FittedPair) -> dict[str, FittedPair]:
-    """The test with each of the wider model's additions alone, by name. All have its rates between bases."""
-    base = replace(narrow.gene.modifiers, nucleotide_rates="GTR")
-    full = wide.gene.modifiers
-    estimates = wide.null.estimate.values
-    plain = refitted(narrow, replace(wide.gene, modifiers=base))
-    parts = {"nucleotide rates": plain}
-    if not base.multiple_hits and max(estimates[name] for name in full.multiple_hit_names) > _SOME_MULTIPLE_HITS:
-        parts["multiple hits"] = refitted(plain, replace(wide.gene, modifiers=replace(base, multiple_hits=True)))
-    if base.rate_classes < full.rate_classes and full.derived(estimates)["rate_variance"] > _SOME_RATE_VARIANCE:
-        with_rates = replace(base, rate_classes=full.rate_classes)
-        parts["rate variation"] = refitted(plain, replace(wide.gene, modifiers=with_rates))
-    return parts
+def with_each_addition(narrow: Gene, wide: FittedPair) -> Iterator[tuple[str, FittedPair]]:
+    """The test with only one of the wider model's additions, by name; that which the data need more comes first.
+
+    The rates between bases are in all of them, and stand alone if the data need neither of the others.
+    """
+    modifiers = wide.gene.modifiers
+    fewer_rates = replace(wide.gene, modifiers=replace(modifiers, rate_classes=narrow.modifiers.rate_classes))
+    # Held at 0 rather than removed, so that the same compiled programs serve.
+    no_hits = {} if narrow.modifiers.multiple_hits else dict.fromkeys(modifiers.multiple_hit_names, 0.0)
+    alone = {"rate variation": (wide.gene, no_hits), "multiple hits": (fewer_rates, {})}
+
+    null = wide.null
+    mixture = null.mixture
+    without = {}
+    if narrow.modifiers.rate_classes < modifiers.rate_classes:
+        without["rate variation"] = mixture._replace(site_rates=ONE_RATE)
+    if no_hits:
+        without["multiple hits"] = mixture._replace(rates=mixture.rates._replace(multiple_hits=np.zeros(2)))
+    likelihood = null.objective.likelihood
+    gains = {
+        name: null.lnL - likelihood.pattern_log_likelihoods(own) @ likelihood.counts for name, own in without.items()
+    }
+    needed = [name for name in sorted(gains, key=lambda name: -gains[name]) if gains[name] > _NEEDED]
+    for name in needed:
+        yield name, wide if len(needed) == 1 else refitted(wide, *alone[name])
+    if not needed:
+        yield "nucleotide rates", wide
 
 
 def finer_beb(optimum: Optimum, size: int) -> SitePosteriors:
@@ -54,7 +68,7 @@ def finer_beb(optimum: Optimum, size: int) -> SitePosteriors:
     model = optimum.objective.model
     if narrowed := narrowed_to_prior(model, optimum.estimate.values):
         objective = Objective(optimum.objective.likelihood, narrowed, held_lengths=None)
-        optimum = refine(objective, optimum.estimate, tolerance=TOLERANCE, guide=optimum)
+        optimum = refine(objective, optimum.estimate, tolerance=ROUGH, guide=optimum)
     return bayes(optimum, {name: _finer(prior) for name, prior in model.prior.items()}, size)
 
 

@@ -93,6 +93,19 @@ def refine(
     return _onto_bounds(Optimum(objective, *result))
 
 
+def continued(optimum: Optimum, tolerance: float) -> Optimum:
+    """The same climb taken on to a finer tolerance, with the curvature that it has learnt."""
+    objective = optimum.objective
+
+    def evaluated(point: Floats) -> Evaluation:
+        if np.array_equal(point, optimum.point):
+            return Evaluation(optimum.lnL, optimum.gradient, lambda: optimum.curvature)
+        return evaluate(objective, point, guide=optimum)
+
+    ascent = climb(optimum.point, np.zeros_like(objective.upper), objective.upper, tolerance)
+    return Optimum(objective, *follow(ascent, evaluated))
+
+
 def _onto_bounds(optimum: Optimum) -> Optimum:
     """The optimum with each parameter that stopped just short of a bound moved onto it, if that loses nothing.
 

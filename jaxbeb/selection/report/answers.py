@@ -73,12 +73,3 @@ def wider_test(results: FitResults, test: RatioTest | Verdict, branch: int | Non
 def held_sites(results: FitResults, verdict: Verdict) -> Flags:
     """[sites]: whether the verdict names each."""
     return np.isin(results.sites.column, verdict.sites)
-
-
-def cause_of(verdict: Verdict) -> str | None:
-    """The name of the check that makes a verdict fragile. Of several that explain the signal, the reason quotes one."""
-    if verdict.answer != "fragile":
-        return None
-    explaining = [check for check in verdict.checks if check.outcome == "explains"]
-    quoted = [check for check in explaining if f": {check.description}, p" in (verdict.reason or "")]
-    return next((check.name for check in quoted or explaining), None)

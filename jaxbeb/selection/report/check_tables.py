@@ -25,7 +25,7 @@ def verdicts_table(results: FitResults) -> Table:
                 *(getattr(verdict, field) for field in header),
                 len(verdict.sites),
                 _ranges(verdict.sites),
-                answers.cause_of(verdict),
+                verdict.cause,
                 verdict.reason,
                 " ".join(verdict.warnings) or None,
             )
@@ -43,7 +43,7 @@ def brief_verdicts_table(results: FitResults) -> Table:
                 verdict.question,
                 wording.branch_name(results, verdict.branch - 1) if verdict.branch else None,
                 verdict.answer,
-                answers.cause_of(verdict),
+                verdict.cause,
                 _ranges(verdict.sites),
                 verdict.p_value,
             )

@@ -41,7 +41,7 @@ def _gene_answer(results: FitResults, verdict: Verdict) -> GeneAnswer:
         p_value=verdict.p_value,
         sites=verdict.sites,
         branch=_branch_name(results, verdict.branch),
-        cause=answers.cause_of(verdict),
+        cause=verdict.cause,
         reason=verdict.reason,
     )
 

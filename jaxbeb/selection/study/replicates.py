@@ -18,7 +18,6 @@ from jaxbeb.selection.fit.description import ratio_tests_of, site_posteriors
 from jaxbeb.selection.fit.fitting import Fitter
 from jaxbeb.selection.fit.optimum import WarmStart, no_warm_start
 from jaxbeb.selection.likelihood.gene import Gene
-from jaxbeb.selection.report.answers import cause_of
 from jaxbeb.selection.simulate.alignments import simulate
 from jaxbeb.selection.study.job import Job
 from jaxbeb.selection.study.results import Replicate, ReplicateFit, ReplicateVerdict
@@ -106,4 +105,4 @@ def _verdicts(job: Job, fitter: Fitter, tested: Tested) -> tuple[ReplicateVerdic
     if request.checks == "all":  # its further refits change no verdict, and a study keeps nothing else of them
         request = request.model_copy(update={"checks": "auto"})
     verdicts, _ = judge(fitter.one_ratio(), fitter.gene.alignment.names, [tested], request)
-    return tuple(ReplicateVerdict(one.question, one.answer, one.p_value, one.sites, cause_of(one)) for one in verdicts)
+    return tuple(ReplicateVerdict(one.question, one.answer, one.p_value, one.sites, one.cause) for one in verdicts)
