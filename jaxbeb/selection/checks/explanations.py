@@ -32,7 +32,6 @@ _CAUSES = {
     "wider model": "Rate variation among sites and multiple-base changes together can explain the signal, though "
     "neither does alone",
     "sequence": "The signal rests on one sequence, which may be miscalled, misaligned or a paralogue",
-    "codons": "The signal rests on very few codons, whose alignment and sequences should be checked",
     "gapped columns": "The signal rests on columns that most sequences lack, which are often misaligned",
 }
 

@@ -6,7 +6,7 @@ from typing import Literal
 from jaxbeb.output.results import Floats, IfAny
 
 Answer = Literal["selected", "fragile", "no evidence", "unchecked"]
-# "holds": the test still passes. "weakens": it does not, but much of its statistic is left. "explains": it is gone.
+# "holds": the test still passes. "weakens": it fails without a few cells, as a true signal may. "explains": it is gone.
 Outcome = Literal["holds", "weakens", "explains"]
 
 
@@ -56,6 +56,7 @@ class WiderTest:
     alternative_lnL: float
     estimates: dict[str, float]  # of the alternative
     converged: bool
+    rate_classes: int  # those of `Refits.wider_model`, or more if the data needed them
     branch: IfAny[int] = None
     # BEB, with an entry for each analysed codon, if the test passes and its alternative has a prior
     p_positive: IfAny[Floats] = None

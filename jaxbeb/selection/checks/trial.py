@@ -39,9 +39,13 @@ class Trial:
         self._like = like
         self._mixture = pair.nested.test.mixture
         self._df = test.df
+        self._wider_df = min(test.df, pair.nested.test.wider_df or test.df)
 
-    def _check(self, name: str, pair: FittedPair) -> Check:
-        p = min(self._family * p_value(pair.statistic, self._df, self._mixture), 1.0)
+    def _p_value(self, statistic: float, df: int) -> float:
+        return min(self._family * p_value(statistic, df, self._mixture), 1.0)
+
+    def _check(self, name: str, pair: FittedPair, df: int) -> Check:
+        p = self._p_value(pair.statistic, df)
         outcome: Outcome = "holds" if p < SIGNIFICANCE else "explains"
         return Check(name, DESCRIPTIONS.get(name, ""), outcome, p, pair.statistic, converged=pair.converged)
 
@@ -54,35 +58,42 @@ class Trial:
         return refitted(self._pair, self._screens.masked_gene(self._labels))
 
     @cached_property
-    def wide(self) -> FittedPair:
-        """The test under the wider model, with the masks."""
+    def first_wide(self) -> FittedPair:
+        """The test under the wider model, with the masks and the fewest rate classes."""
         return refitted(self._masked, wider.widened(self._masked.gene), like=self._like)
+
+    @cached_property
+    def _wide(self) -> FittedPair:
+        return wider.with_enough_rate_classes(
+            self.first_wide, lambda statistic: self._p_value(statistic, self._wider_df) < SIGNIFICANCE
+        )
 
     def checks_of_the_data(self) -> Iterator[Check]:
         """The classical test with the masks, and then with a tree for each span too, if the screens call for them."""
         if self._screens.misaligned:
-            yield self._check("misalignment", self._masked)
+            yield self._check("misalignment", self._masked, self._df)
         has_own_tree = self._pair.alternative.objective.model.label_per_branch  # its omegas belong to these branches
         if not has_own_tree and (gene := self._screens.gene_in_spans(self._labels)):
-            yield self._check("recombination", refitted(self._masked, gene))
+            yield self._check("recombination", refitted(self._masked, gene), self._df)
 
     def wider_check(self) -> Check:
-        return self._check("wider model", self.wide)
+        return self._check("wider model", self._wide, self._wider_df)
 
     def wider_test(self, branch: int | None, grid_size: int | None) -> WiderTest:
         """The record of the test under the wider model. With a `grid_size` it has BEB, if the model does."""
-        null, alternative = self.wide.null, self.wide.alternative
+        null, alternative = self._wide.null, self._wide.alternative
         values = alternative.estimate.values
         record = WiderTest(
             null=null.objective.model.name,
             alternative=alternative.objective.model.name,
-            statistic=self.wide.statistic,
+            statistic=self._wide.statistic,
             p_value=self.wider_check().p_value,
-            null_distribution=distribution_name(self._df, self._mixture),
+            null_distribution=distribution_name(self._wider_df, self._mixture),
             null_lnL=null.lnL,
             alternative_lnL=max(alternative.lnL, null.lnL),
-            estimates={**values, **self.wide.gene.modifiers.derived(values)},
-            converged=self.wide.converged,
+            estimates={**values, **self._wide.gene.modifiers.derived(values)},
+            converged=self._wide.converged,
+            rate_classes=self._wide.gene.modifiers.rate_classes,
             branch=branch,
         )
         if not (grid_size and alternative.objective.model.prior):
@@ -92,8 +103,8 @@ class Trial:
 
     def checks_of_each_addition(self) -> Iterator[Check]:
         """The test with each part of the wider model alone, until one explains it."""
-        for name, pair in wider.with_each_addition(self._pair.gene, self.wide):
-            check = self._check(name, pair)
+        for name, pair in wider.with_each_addition(self._pair.gene, self._wide):
+            check = self._check(name, pair, self._wider_df)
             yield check
             if check.outcome == "explains":
                 break
@@ -119,12 +130,14 @@ class Trial:
 
     def _without(self, name: str, left_out: LeftOut, described: Callable[[Check], str]) -> Check:
         check = replace(
-            self._check(name, left_out.pair),
+            self._check(name, left_out.pair, self._df),
             sequences=tuple(self._screens.sequences[row] for row in left_out.sequences),
             columns=tuple(self._screens.gene.alignment.columns[list(left_out.sites)].tolist()),
         )
         check = replace(check, description=described(check))
         lost = self._masked.statistic - left_out.pair.statistic
-        if check.outcome == "explains" and lost < max(_NEARLY_ALL * self._masked.statistic, _MORE_THAN_DIFFUSE):
+        carries_it = lost > max(_NEARLY_ALL * self._masked.statistic, _MORE_THAN_DIFFUSE)
+        # True selection may act on just one or two codons, so they never do more than weaken a verdict.
+        if check.outcome == "explains" and (name == "codons" or not carries_it):
             return replace(check, outcome="weakens")
         return check

@@ -117,7 +117,7 @@ class _Judge:
             causes = [*_explaining(additions), wide]
         elif not causes:
             checks += trial.influence_checks()
-            causes = sorted(_explaining(checks), key=lambda check: len(check.columns))
+            causes = _explaining(checks)
             verdict = replace(verdict, influence=trial.sequence_influence)
 
         record = trial.wider_test(group.branch, None if causes else self._settings.grid_size)
@@ -137,7 +137,7 @@ class _Judge:
         self._progress(f"Checking {test.null} v {test.alternative}", 1.0)
         family = group.family.get((test.null, test.alternative), 1)
         trial = Trial(self._screens, test, FittedPair.of_test(test, group.optima), group.labels, family, self._like)
-        self._like = self._like or trial.wide.null
+        self._like = self._like or trial.first_wide.null
         return trial
 
     def _sites(self, classical: Floats | None, wide: Floats | None) -> tuple[int, ...]:

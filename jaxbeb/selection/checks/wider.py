@@ -1,12 +1,13 @@
 """The wider model, which adds what real genes have and the classical models lack; and a test's sites under it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from jaxbeb.selection.checks.refits import ROUGH, FittedPair, refitted
 from jaxbeb.selection.fit.optimum import Optimum, refine
+from jaxbeb.selection.fit.site_rate_search import gain_from_more_classes
 from jaxbeb.selection.likelihood.gene import Gene
 from jaxbeb.selection.likelihood.objective import Objective
 from jaxbeb.selection.likelihood.site_rates import ONE_RATE
@@ -16,7 +17,11 @@ from jaxbeb.selection.results import SitePosteriors
 from jaxbeb.selection.sites.beb_range import narrowed_to_prior
 from jaxbeb.selection.sites.empirical_bayes import bayes
 
-RATE_CLASSES = 3
+RATE_CLASSES = 3  # at first
+_MOST_RATE_CLASSES = 7
+_MORE_RATE_CLASSES = 2  # at each step
+_WORTH_MORE_CLASSES = 0.3  # in the null's log-likelihood
+_FALL_PER_GAIN = 6.0  # the most that a statistic is taken to fall by, for each unit that the null gains on a table
 _ALREADY_WIDER = ("FMutSel0", "FMutSel")  # these have Muse and Gaut's rates too, and selection on codons as well
 _NEEDED = 1.0  # in log-likelihood; an addition that gains less than this explains nothing
 
@@ -27,6 +32,21 @@ def widened(gene: Gene) -> Gene:
     if gene.codon_freq in _ALREADY_WIDER:
         return replace(gene, modifiers=modifiers)
     return replace(gene, codon_freq="CF3x4", estimate_freq=False, modifiers=modifiers)
+
+
+def with_enough_rate_classes(wide: FittedPair, passes: Callable[[float], bool]) -> FittedPair:
+    """The test with more rate classes, for as long as it `passes` and they could stop it from passing.
+
+    A large tree measures each site's rate well. Three classes then leave a tail of fast sites, which pass as selected.
+    """
+    while passes(wide.statistic) and wide.gene.modifiers.rate_classes < _MOST_RATE_CLASSES:
+        gain = gain_from_more_classes(wide.null)
+        if gain < _WORTH_MORE_CLASSES or passes(wide.statistic - _FALL_PER_GAIN * gain):
+            break
+        modifiers = wide.gene.modifiers
+        more = replace(modifiers, rate_classes=modifiers.rate_classes + _MORE_RATE_CLASSES)
+        wide = refitted(wide, replace(wide.gene, modifiers=more))
+    return wide
 
 
 def as_settings(gene: Gene) -> dict[str, str | int | bool]:

@@ -57,7 +57,9 @@ M2A = CodonModel(
     classes=lambda p0, p1, omega0, omega2: {"0": (p0, omega0), "1": (p1, 1.0), "2": (1 - p0 - p1, omega2)},
     selected=("2",),
     prior={**TRIANGLE, "omega0": Uniform(0, 1), "omega2": Uniform(1, 11)},
-    nested=(replace(_M1A_WITH_NO_THIRD_CLASS, test=SITES_SELECTED),),
+    # M1a is M2a with omega2 = 1, which is one constraint, as in the branch-site test. The customary second degree of
+    # freedom is a margin for a wrong model. Under the wider one it only costs power; docs/checks.md has the sizes.
+    nested=(replace(_M1A_WITH_NO_THIRD_CLASS, test=replace(SITES_SELECTED, wider_df=1)),),
 )
 M2A_REL = replace(
     M2A,

@@ -56,6 +56,7 @@ class Test:
     """A likelihood-ratio test. `mixture` takes an equal mixture of 0 and the chi-square as the null distribution.
 
     A test that is not `decisive` can pass without selection, and so never gives the verdict "selected" by itself.
+    `wider_df` are its degrees of freedom under the wider model of the checks, if they are fewer.
     """
 
     __test__ = False  # not one of pytest's
@@ -64,6 +65,7 @@ class Test:
     question: str
     mixture: bool = False
     decisive: bool = True
+    wider_df: int | None = None
 
 
 @dataclass(frozen=True)

@@ -85,7 +85,7 @@ def _recombination(refits: Refits, run: set[str]) -> list[str]:
         f"rearranged tree and another the original (p = {wording.p_value(refits.recombination_p_value)})."
     ]
     if refits.spans:
-        use = ", and the checks gave each its own tree" if "recombination" in run else ""
+        use = ", and we repeated the test with a tree for each" if "recombination" in run else ""
         sentences.append(f"Parsimony divided the gene into {counted(len(refits.spans), 'span')}{use}.")
     return sentences
 
@@ -93,4 +93,7 @@ def _recombination(refits: Refits, run: set[str]) -> list[str]:
 def _wider_model(refits: Refits) -> str:
     tests = dict.fromkeys(f"{one.null} v {one.alternative} ({one.null_distribution})" for one in refits.tests)
     parts = [cited_frequencies(str(refits.wider_model["codon_freq"])), *cited_modifiers(refits.wider_model)]
-    return f"We refitted {in_series(list(tests))} under a wider model, with {in_series(parts)}."
+    text = f"We refitted {in_series(list(tests))} under a wider model, with {in_series(parts)}."
+    if (most := max(one.rate_classes for one in refits.tests)) != refits.wider_model["rate_classes"]:
+        text += f" Where the null model needed more classes of site rate, we used up to {most}."
+    return text

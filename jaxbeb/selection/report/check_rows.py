@@ -47,6 +47,7 @@ def wider_test_rows(results: FitResults) -> Rows:
     rows: Rows = [
         (
             pair_name(results, one.null, one.alternative, one.branch),
+            f"{one.rate_classes}",
             one.null_distribution,
             ("significant" if one.p_value < SIGNIFICANCE else "not significant")
             + ("" if one.converged else " (did not converge)"),
@@ -55,7 +56,7 @@ def wider_test_rows(results: FitResults) -> Rows:
         )
         for one in answers.wider_tests(results)
     ]
-    return _headed(("Test", "Null distribution", "At 5%", "2 dlnL", "p"), rows)
+    return _headed(("Test", "Rate classes", "Null distribution", "At 5%", "2 dlnL", "p"), rows)
 
 
 def misaligned_rows(results: FitResults) -> Rows:

@@ -81,7 +81,7 @@ def _checks(results: FitResults, gallery: Gallery) -> dict[str, Any]:
     frequencies = f"{refits.wider_model['codon_freq']} codon frequencies"
     return {
         "checked": checked,
-        "wider_model": wording.in_series([frequencies, *wording.modifiers(refits.wider_model)]),
+        "wider_model": wording.in_series([frequencies, *wording.modifiers(refits.wider_model, or_more=True)]),
         "wider_tests": _with_symbols(check_rows.wider_test_rows(results)),
         "wider_estimates": [
             (

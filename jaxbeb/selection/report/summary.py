@@ -42,8 +42,8 @@ def _finding(finding: Finding) -> Lines:
 def _wider_tests(results: FitResults) -> Lines:
     if not results.refits:
         return []
-    title = f"Tests under the wider model, with {wording.in_series(wording.modifiers(results.refits.wider_model))}"
-    return [*wrapped(title, ""), *aligned(check_rows.wider_test_rows(results), "<<<>>")]
+    title = "Tests under the wider model, with GTR nucleotide rates, multiple hits and site-rate variation"
+    return [*wrapped(title, ""), *aligned(check_rows.wider_test_rows(results), "<><<>>")]
 
 
 def _heading(results: FitResults) -> Lines:

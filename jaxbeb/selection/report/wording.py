@@ -39,7 +39,7 @@ def in_series(items: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
-def modifiers(settings: Mapping[str, Any]) -> list[str]:
+def modifiers(settings: Mapping[str, Any], or_more: bool = False) -> list[str]:
     """What the settings add to the classical models. Those of releases before 0.6.0 add nothing."""
     added = []
     if settings.get("nucleotide_rates") == "GTR":
@@ -47,7 +47,7 @@ def modifiers(settings: Mapping[str, Any]) -> list[str]:
     if settings.get("multiple_hits"):
         added.append("two- and three-base changes")
     if settings.get("rate_classes", 1) > 1:
-        added.append(f"{settings['rate_classes']} classes of site rate")
+        added.append(f"{settings['rate_classes']}{' or more' if or_more else ''} classes of site rate")
     return added
 
 
