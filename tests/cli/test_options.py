@@ -34,7 +34,7 @@ def test_every_setting_is_described():
     requests = {find_analysis(name).request for name in ANALYSES}
     every = [Settings]
     for settings in every:  # which grows
-        every += settings.__subclasses__()
+        every += [own for own in settings.__subclasses__() if own.__module__.startswith("jaxbeb")]
         assert [name for name, field in settings.model_fields.items() if not option_of(field)] == [], settings
     assert requests <= set(every)
 

@@ -92,10 +92,12 @@ def screen_notices(refits: Refits, checks: Sequence[Check]) -> list[Notice]:
         )
         notices.append(Notice("misaligned", text, "warning", columns=columns))
     if refits.spans:
+        is_checked = any(check.name == "recombination" for check in checks)
         text = (
             f"The gene looks recombinant (p = {refits.recombination_p_value:.2g}), or else the tree is wrong for part "
-            f"of it. One check gives each of codons {', '.join(span.columns for span in refits.spans)} its own tree; "
-            "the classical fits do not. A full output folder has those trees as span_trees.nex."
+            f"of it: codons {', '.join(span.columns for span in refits.spans)} favour different trees. "
+            f"{'Only one check' if is_checked else 'No fit or check'} used them. A full output folder has them as "
+            "span_trees.nex, which --tree takes."
         )
         notices.append(Notice("recombinant", text, "warning"))
     if stopped := list(dict.fromkeys(check.description for check in checks if not check.converged)):

@@ -11,6 +11,9 @@ from jaxbeb.selection.fit.optimum import Optimum
 from jaxbeb.selection.likelihood.gene import Gene
 from jaxbeb.selection.spans import carried_labels, joined, recorded_spans
 
+# Each span has its own matrix for every branch. With more, one check would need several times the fit's memory.
+MOST_BRANCHES_IN_SPANS = 4000
+
 
 class Screens:
     """Each screen is run once, when a test first needs it."""
@@ -61,6 +64,8 @@ class Screens:
     def gene_in_spans(self, labels: Integers) -> Gene | None:
         """The same with a tree for each span, if the screen found any and each label is a branch of one of them."""
         if not (self.recombination and self.recombination.spans):
+            return None
+        if sum(span.tree.n_branches for span in self.recombination.spans) > MOST_BRANCHES_IN_SPANS:
             return None
         labelled = replace(self.gene.tree, labels=labels)
         spans = [span._replace(tree=carried_labels(labelled, span.tree)) for span in self.recombination.spans]

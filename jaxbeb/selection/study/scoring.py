@@ -4,12 +4,13 @@ Sites of one replicate share its estimates, so errors are taken across replicate
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from jaxbeb.core.arrays import Flags, Floats
 from jaxbeb.selection.models.model import CodonModel
+from jaxbeb.selection.models.modifiers import is_shared
 from jaxbeb.selection.study.results import Curves, Rate, Rates, Recovery, Replicate, SiteScore, TestScore, VerdictScore
 
 CUTOFFS = np.linspace(0.5, 1.0, 21)[:-1]  # each also starts a bin
@@ -129,16 +130,26 @@ def score_curves(replicates: Sequence[Replicate]) -> tuple[Curves, ...]:
 
 
 def score_estimates(replicates: Sequence[Replicate], true_model: CodonModel) -> tuple[Recovery, ...]:
-    """For the model that was simulated; of the others, only kappa has a true value."""
+    """For the model that was simulated; of the others, only the parameters that all models share have true values."""
     recoveries, truths = [], [_as_fitted(true_model, one.truth) for one in replicates]
     for model, fit in replicates[0].fits.items():
-        for name in replicates[0].truth:
-            if name in fit.estimates and (model == true_model.name or name == "kappa"):
+        truth_of_first = replicates[0].truth
+        # With another number of rate classes, the same names mean other classes.
+        has_true_rates = _count_of_ratios(truth_of_first) == _count_of_ratios(fit.estimates)
+        for name in truth_of_first:
+            has_truth = (
+                (has_true_rates or not name.startswith("rate_")) if is_shared(name) else model == true_model.name
+            )
+            if has_truth and name in fit.estimates:
                 truth = np.array([own[name] for own in truths])
                 found = np.array([one.fits[model].estimates[name] for one in replicates])
                 lower, middle, upper = np.quantile(found - truth, [0.025, 0.5, 0.975]).tolist()
                 recoveries.append(Recovery(model, name, float(truth.mean()), middle, lower, upper))
     return tuple(recoveries)
+
+
+def _count_of_ratios(names: Iterable[str]) -> int:
+    return sum(name.startswith("rate_ratio") for name in names)
 
 
 def _as_fitted(model: CodonModel, truth: dict[str, float]) -> dict[str, float]:
