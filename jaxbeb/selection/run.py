@@ -119,8 +119,7 @@ def analyse_gene(
     bootstraps, more = _bootstraps(gene, found, inputs, request, store, progress) if request.bootstrap else ([], [])
     conclusion = conclude(found, bootstraps, inputs, request, progress)
     more += conclusion.notices
-    per_branch = {f"{name} on branch {one.branch}": fit for one in found.each_branch for name, fit in one.fits.items()}
-    every_fit = found.fits | per_branch
+    every_fit = found.every_fit
     return FitResults(
         schema=1,
         analysis="fit",

@@ -1,21 +1,20 @@
 """`jaxbeb.fit` against codeml's answers on a simulated gene with gaps, which scripts/record_codeml.py recorded."""
 
 import json
-from typing import get_args
 
 import numpy as np
 import pytest
 
 import jaxbeb
+from jaxbeb.codeml.control import CODON_FREQUENCIES
 from jaxbeb.selection.models.catalog import catalog
-from jaxbeb.selection.settings import CodonFrequencies
 from tests.helpers import ROOT, fasta
 
 RECORD = json.loads((ROOT / "tests/reference/codeml-4.9j-fits.json").read_text())
 CASES = RECORD["cases"]
 FREQUENCY_CASES = [
     f"{name} {how}"
-    for name in get_args(CodonFrequencies)
+    for name in CODON_FREQUENCIES
     for how in ("counted", "estimated")
     if (name, how) != ("Fequal", "estimated")
 ]

@@ -61,7 +61,9 @@ def fragile(selected_fit):
         spans=SPANS,
     )
     results = replace(selected_fit, refits=refits, sequences=(SCRIPT, FORMULA, *selected_fit.sequences[2:]))
-    return with_verdict(results, answer="fragile", p_value=0.3, sites=(), checks=checks, reason=reason)
+    return with_verdict(
+        results, answer="fragile", p_value=0.3, sites=(), checks=checks, reason=reason, cause="recombination"
+    )
 
 
 def test_a_selected_gene_names_the_verdicts_sites_and_no_others(selected_fit):
@@ -144,7 +146,7 @@ def test_results_from_before_the_checks_are_unchecked(selected_fit):
 
 def test_the_methods_describe_and_cite_only_what_was_run(selected_fit, fragile):
     text, references = methods(fragile)
-    assert "We found 1, which" in text and "2 spans, and the checks gave each its own tree" in text
+    assert "We found 1, which" in text and "2 spans, and we repeated the test with a tree for each" in text
     assert "one or two codons" not in text and "We report a site" not in text
     for journal in ("Mol Biol Evol 11:715-724", "5:e11230", "Mol Biol Evol 37:2430-2439", "16:e0248337"):
         assert sum(journal in reference for reference in references) == 1

@@ -36,8 +36,7 @@ def conclude(
     tested = [whole_tree, *_each_branch(found)]
     verdicts, refits = judge(found.one_ratio, inputs.alignment.names, tested, request, progress)
 
-    passed = {f"{name} on branch {one.branch}": fit for one in found.each_branch for name, fit in one.fits.items()}
-    notices = silent_site_notices(inputs.alignment, found.fits | passed)
+    notices = silent_site_notices(inputs.alignment, found.every_fit)
     if refits:
         notices += explanations.screen_notices(refits, [check for verdict in verdicts for check in verdict.checks])
     if refits and refits.misaligned:

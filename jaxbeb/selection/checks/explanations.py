@@ -10,13 +10,16 @@ from jaxbeb.output.text import short
 from jaxbeb.selection.checks.results import Check, MisalignedStretch, Refits
 
 _MOST_STRETCHES = 4  # named in one sentence
-_KINDS = {"frameshift": "out of frame", "shifted": "shifted by whole codons", "unrelated": "unlike the others"}
+STRETCH_KINDS = {"frameshift": "out of frame", "shifted": "shifted by whole codons", "unrelated": "unlike the others"}
 
+SPANS_SKIPPED = (
+    "The gene looks recombinant, but this test could not be refitted on the spans' trees: they are too large, or none "
+    "has the foreground."
+)
 DESCRIPTIONS = {
     "bootstrap": "by parametric bootstrap",
     "misalignment": "with the misaligned stretches masked",
     "recombination": "with a tree for each span",
-    "nucleotide rates": "with a rate for each pair of bases",
     "multiple hits": "with two- and three-base changes",
     "rate variation": "with site-rate variation",
     "wider model": "under the wider model",
@@ -25,10 +28,10 @@ DESCRIPTIONS = {
 _CAUSES = {
     "bootstrap": "The chi-square distribution does not suit this gene",
     "other test": "The tests disagree",
-    "recombination": "Recombination explains the signal, since different parts of the gene follow different trees",
-    "nucleotide rates": "The classical model of mutation explains the signal, since it fits these bases badly",
-    "multiple hits": "Mutations that change two or three bases of a codon at once explain the signal",
-    "rate variation": "Sites that are fast in their synonymous changes too explain the signal",
+    "recombination": "Recombination can explain the signal, since parts of the gene follow different trees",
+    "nucleotide rates": "The signal does not survive a more general model of mutation",
+    "multiple hits": "Mutations that change two or three bases of a codon at once can explain the signal",
+    "rate variation": "These data cannot tell selected sites from ones that are fast in their synonymous changes too",
     "wider model": "Rate variation among sites and multiple-base changes together can explain the signal, though "
     "neither does alone",
     "sequence": "The signal rests on one sequence, which may be miscalled, misaligned or a paralogue",
@@ -39,7 +42,9 @@ _CAUSES = {
 def stretches_in_words(stretches: Sequence[MisalignedStretch]) -> str:
     """The strongest few, as in "codons 10-21 of 'human' (out of frame)"."""
     strongest = sorted(stretches, key=lambda one: -one.log_odds)[:_MOST_STRETCHES]
-    named = [f"codons {one.first}-{one.last} of {listed(one.sequences, 3)} ({_KINDS[one.kind]})" for one in strongest]
+    named = [
+        f"codons {one.first}-{one.last} of {listed(one.sequences, 3)} ({STRETCH_KINDS[one.kind]})" for one in strongest
+    ]
     if len(stretches) > len(named):
         named.append(f"and {len(stretches) - len(named)} more")
     return "; ".join(named)
@@ -55,8 +60,10 @@ def without_sequence(name: str) -> str:
 
 def reason(check: Check, misaligned: Sequence[MisalignedStretch] = ()) -> str:
     """Why a verdict is fragile, given the check that explains it."""
+    if check.name == "no convergence":
+        return "The test could not be checked, because its fit under the wider model did not converge."
     if check.name == "misalignment":
-        cause = f"Misalignment explains the signal, in {stretches_in_words(misaligned)}"
+        cause = f"Misalignment can explain the signal, in {stretches_in_words(misaligned)}"
     else:
         cause = _CAUSES[check.name]
     return f"{cause}: {check.description}, p = {check.p_value:.2g}."
@@ -92,11 +99,10 @@ def screen_notices(refits: Refits, checks: Sequence[Check]) -> list[Notice]:
         )
         notices.append(Notice("misaligned", text, "warning", columns=columns))
     if refits.spans:
-        is_checked = any(check.name == "recombination" for check in checks)
         text = (
             f"The gene looks recombinant (p = {refits.recombination_p_value:.2g}), or else the tree is wrong for part "
             f"of it: codons {', '.join(span.columns for span in refits.spans)} favour different trees. "
-            f"{'Only one check' if is_checked else 'No fit or check'} used them. A full output folder has them as "
+            "The classical fits do not use them. A full output folder has them as "
             "span_trees.nex, which --tree takes."
         )
         notices.append(Notice("recombinant", text, "warning"))

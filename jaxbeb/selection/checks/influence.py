@@ -42,7 +42,7 @@ def sequence_influence(pair: FittedPair, n_sequences: int) -> Floats:
 
 
 def without_sequences(pair: FittedPair, influence: Floats) -> Iterator[LeftOut]:
-    """The test without each of the most influential sequences. One that is the whole foreground must stay."""
+    """The test without each of the most influential sequences. Those that define the foreground must stay."""
     n_sequences = len(influence)
     if n_sequences < _FEWEST_SEQUENCES:
         return
@@ -54,14 +54,19 @@ def without_sequences(pair: FittedPair, influence: Floats) -> Iterator[LeftOut]:
 
 
 def _needed(pair: FittedPair, n_sequences: int) -> set[int]:
-    """The sequences whose own branch is the only one of its label."""
+    """The sequences without which there is no foreground, or without which it could not be told from its neighbour."""
     tree = pair.gene.tree
     labels = pair.alternative.objective.likelihood.labels
     sequence_of_branch = np.full(tree.n_branches, -1)
+    needed = set()
     for tip, row in tree.sequence_of_tip(pair.gene.alignment.names).items():
         sequence_of_branch[tip - 1] = row % n_sequences
+        parent = int(tree.parents[tip])
+        neighbours = [node - 1 for node in (parent, *tree.children[parent]) if node not in (0, tip)]
+        if labels[tip - 1] == 0 and len(neighbours) == 2 and labels[neighbours].any():
+            needed.add(row % n_sequences)
     by_label = (set(sequence_of_branch[labels == label].tolist()) for label in np.unique(labels))
-    return {own.pop() for own in by_label if len(own) == 1} - {-1}
+    return needed | {own.pop() for own in by_label if len(own) == 1}
 
 
 def without_top_codons(pair: FittedPair, count: int) -> LeftOut | None:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from types import MappingProxyType
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -17,6 +16,7 @@ from jaxbeb.selection.likelihood.gene import Gene
 from jaxbeb.selection.likelihood.mixture import MixtureLikelihood
 from jaxbeb.selection.likelihood.objective import Estimate, Objective
 from jaxbeb.selection.models.model import Nested
+from jaxbeb.selection.models.modifiers import is_shared
 from jaxbeb.selection.models.parameters import Values
 from jaxbeb.selection.results import RatioTest
 
@@ -28,7 +28,6 @@ _WORTH_A_CLIMB = 0.05  # what another start must promise
 _WORTH_FOLLOWING = 1.0  # an alternative that plainly will not gain this much over its null is given up
 # (omega, share of sites) of a class that is added to the null's fit
 _NEW_CLASSES = (2.0, 0.15), (4.0, 0.03), (10.0, 0.01), (10.0, 0.1), (50.0, 0.01)
-_NONE: Values = MappingProxyType({})
 
 
 class FittedPair(NamedTuple):
@@ -59,10 +58,10 @@ class FittedPair(NamedTuple):
         return self.null.converged and (self.alternative.converged or is_given_up)
 
 
-def refitted(pair: FittedPair, gene: Gene, fixed: Values = _NONE, like: Optimum | None = None) -> FittedPair:
+def refitted(pair: FittedPair, gene: Gene, fixed: Values | None = None, like: Optimum | None = None) -> FittedPair:
     """The same test on `gene`, whose data, tree, labels and modifiers may all differ. Branch lengths are estimated.
 
-    Both models have the shared parameters that are `fixed`. `like` is any fit of the same data and modifiers.
+    `fixed` replaces the shared parameters that the models hold. `like` is another null's fit with the same modifiers.
     """
     null_objective, objective = _objectives(pair, gene, fixed)
     is_same_tree = np.array_equal(gene.tree.parents, pair.gene.tree.parents)
@@ -73,6 +72,8 @@ def refitted(pair: FittedPair, gene: Gene, fixed: Values = _NONE, like: Optimum 
     kappa = {"kappa": before.values["kappa"]} if "kappa" in before.values else {}
     values = {**gene.starting_rates, **gene.modifiers.starts(**kappa), **before.values, **even_rates}
     start = Estimate(values, before.lengths if is_same_tree else parsimony_lengths(gene))
+    if like and not np.array_equal(gene.tree.parents, like.objective.likelihood.gene.tree.parents):
+        like = None
     if like:
         start = Estimate({**values, **_shared_values(like)}, like.estimate.lengths)
     null = _climbed(null_objective, start, like or pair.null, has_new_rates)
@@ -91,14 +92,17 @@ def _shared_values(optimum: Optimum) -> dict[str, float]:
     return {name: optimum.estimate.values[name] for name in optimum.objective.likelihood.gene.rate_parameters}
 
 
-def _objectives(pair: FittedPair, gene: Gene, fixed: Values) -> list[Objective]:
+def _objectives(pair: FittedPair, gene: Gene, fixed: Values | None) -> list[Objective]:
     likelihoods: dict[bytes, MixtureLikelihood] = {}
     objectives = []
     for model in (pair.null.objective.model, pair.alternative.objective.model):
         labels = model.branch_labels(gene.tree.labels)
         if labels.tobytes() not in likelihoods:
             likelihoods[labels.tobytes()] = MixtureLikelihood(gene, labels)
-        objectives.append(Objective(likelihoods[labels.tobytes()], model.fix(**fixed), held_lengths=None))
+        if fixed is not None:
+            own = {name: value for name, value in model.fixed.items() if not is_shared(name)}
+            model = replace(model, fixed={**own, **fixed})
+        objectives.append(Objective(likelihoods[labels.tobytes()], model, held_lengths=None))
     return objectives
 
 

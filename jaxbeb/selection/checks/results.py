@@ -37,7 +37,7 @@ class Verdict:
     alternative: str
     classical_p_value: float
     reason: str | None = None  # why a significant test does not count, as a sentence
-    cause: str | None = None  # the name of the check that explains a fragile one
+    cause: str | None = None  # of a fragile one: the name of a check, or of a part of the wider model
     warnings: tuple[str, ...] = ()  # a sentence for each check that weakens it
     branch: IfAny[int] = None  # under --each-branch, the foreground, from 1; the p-values are then Holm's
     influence: IfAny[Floats] = None  # [sequences]: the statistic's fall without each, at the same estimates
@@ -45,7 +45,7 @@ class Verdict:
 
 @dataclass(frozen=True, eq=False)
 class WiderTest:
-    """A test under the wider model, with the masks."""
+    """A test under the wider model, with the masks and, unless they are large, any span trees."""
 
     null: str
     alternative: str

@@ -57,6 +57,10 @@ class Screens:
     def span_trees(self) -> tuple[RecordedSpan, ...]:
         return recorded_spans(self.recombination.spans if self.recombination else [], self.gene.alignment)
 
+    @property
+    def branches_in_spans(self) -> int:
+        return sum(span.tree.n_branches for span in self.recombination.spans) if self.recombination else 0
+
     def masked_gene(self, labels: Integers) -> Gene:
         """The gene without its misaligned cells, and with these labels on its branches."""
         return replace(self.gene, alignment=self._masked, tree=replace(self.gene.tree, labels=labels))
@@ -65,7 +69,7 @@ class Screens:
         """The same with a tree for each span, if the screen found any and each label is a branch of one of them."""
         if not (self.recombination and self.recombination.spans):
             return None
-        if sum(span.tree.n_branches for span in self.recombination.spans) > MOST_BRANCHES_IN_SPANS:
+        if self.branches_in_spans > MOST_BRANCHES_IN_SPANS:
             return None
         labelled = replace(self.gene.tree, labels=labels)
         spans = [span._replace(tree=carried_labels(labelled, span.tree)) for span in self.recombination.spans]

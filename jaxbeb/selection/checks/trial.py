@@ -19,6 +19,8 @@ from jaxbeb.selection.results import SIGNIFICANCE, RatioTest
 # nearly all of the statistic, and more than the best few cells of a diffuse signal do.
 _NEARLY_ALL = 0.9
 _MORE_THAN_DIFFUSE = 10.0
+# Span trees multiply the branches. With more than this, the wider model on them would cost several default runs.
+_MOST_BRANCHES_IN_EVERY_CHECK = 500
 
 
 class Trial:
@@ -58,9 +60,22 @@ class Trial:
         return refitted(self._pair, self._screens.masked_gene(self._labels))
 
     @cached_property
+    def _in_spans(self) -> FittedPair | None:
+        """The same with a tree for each span, if the screen found any that this test can use."""
+        has_own_tree = self._pair.alternative.objective.model.label_per_branch  # its omegas belong to these branches
+        gene = None if has_own_tree else self._screens.gene_in_spans(self._labels)
+        return refitted(self._masked, gene) if gene else None
+
+    @cached_property
+    def _corrected(self) -> FittedPair:
+        """The classical test from which the other checks start: with the masks, and with span trees that are small."""
+        is_small = self._screens.branches_in_spans <= _MOST_BRANCHES_IN_EVERY_CHECK
+        return (self._in_spans if is_small else None) or self._masked
+
+    @cached_property
     def first_wide(self) -> FittedPair:
-        """The test under the wider model, with the masks and the fewest rate classes."""
-        return refitted(self._masked, wider.widened(self._masked.gene), like=self._like)
+        """The test under the wider model with its fewest rate classes. It frees any shared parameter that was fixed."""
+        return refitted(self._corrected, wider.widened(self._corrected.gene), fixed={}, like=self._like)
 
     @cached_property
     def _wide(self) -> FittedPair:
@@ -72,9 +87,13 @@ class Trial:
         """The classical test with the masks, and then with a tree for each span too, if the screens call for them."""
         if self._screens.misaligned:
             yield self._check("misalignment", self._masked, self._df)
-        has_own_tree = self._pair.alternative.objective.model.label_per_branch  # its omegas belong to these branches
-        if not has_own_tree and (gene := self._screens.gene_in_spans(self._labels)):
-            yield self._check("recombination", refitted(self._masked, gene), self._df)
+        if self._in_spans:
+            yield self._check("recombination", self._in_spans, self._df)
+
+    @property
+    def skips_spans(self) -> bool:
+        """Whether the screen found span trees that this test could not be refitted on."""
+        return bool(self._screens.span_trees) and not self._in_spans
 
     def wider_check(self) -> Check:
         return self._check("wider model", self._wide, self._wider_df)
@@ -101,31 +120,36 @@ class Trial:
         beb = wider.finer_beb(alternative, grid_size)
         return replace(record, p_positive=beb.p_positive, mean_omega=beb.mean_omega, sd_omega=beb.sd_omega)
 
-    def checks_of_each_addition(self) -> Iterator[Check]:
-        """The test with each part of the wider model alone, until one explains it."""
-        for name, pair in wider.with_each_addition(self._pair.gene, self._wide):
-            check = self._check(name, pair, self._wider_df)
-            yield check
-            if check.outcome == "explains":
-                break
+    def cause_in_wider_model(self) -> tuple[Check, list[Check]]:
+        """The part of the wider model that explains a test which fails under it, and any refits that show this."""
+        wide = self.wider_check()
+        needed = wider.needed_additions(self._pair.gene, self._wide)
+        if len(needed) < 2:
+            return replace(wide, name=needed[0] if needed else "nucleotide rates"), []
+        refits = []
+        for name in needed:
+            refits.append(self._check(name, wider.with_only(name, self._pair.gene, self._wide), self._wider_df))
+            if refits[-1].outcome == "explains":
+                return refits[-1], refits
+        return wide, refits
 
     @cached_property
     def sequence_influence(self) -> Floats:
-        return influence.sequence_influence(self._masked, len(self._screens.sequences))
+        return influence.sequence_influence(self._corrected, len(self._screens.sequences))
 
     def influence_checks(self) -> Iterator[Check]:
-        """The classical test with the masks, without each small part that it depends on most."""
+        """The classical test on the corrected data, without each small part that it depends on most."""
         sequences = self._screens.sequences
-        for left_out in influence.without_sequences(self._masked, self.sequence_influence):
+        for left_out in influence.without_sequences(self._corrected, self.sequence_influence):
             yield self._without("sequence", left_out, lambda one: explanations.without_sequence(one.sequences[0]))
         # If the test survives the loss of two codons, it would survive that of one.
         for count in (2, 1):
-            if without := influence.without_top_codons(self._masked, count):
+            if without := influence.without_top_codons(self._corrected, count):
                 check = self._without("codons", without, lambda one: explanations.without_codons(one.columns))
                 yield check
                 if check.outcome == "holds":
                     break
-        if without := influence.without_gapped_columns(self._masked, len(sequences)):
+        if without := influence.without_gapped_columns(self._corrected, len(sequences)):
             yield self._without("gapped columns", without, lambda one: DESCRIPTIONS[one.name])
 
     def _without(self, name: str, left_out: LeftOut, described: Callable[[Check], str]) -> Check:
@@ -135,8 +159,8 @@ class Trial:
             columns=tuple(self._screens.gene.alignment.columns[list(left_out.sites)].tolist()),
         )
         check = replace(check, description=described(check))
-        lost = self._masked.statistic - left_out.pair.statistic
-        carries_it = lost > max(_NEARLY_ALL * self._masked.statistic, _MORE_THAN_DIFFUSE)
+        lost = self._corrected.statistic - left_out.pair.statistic
+        carries_it = lost > max(_NEARLY_ALL * self._corrected.statistic, _MORE_THAN_DIFFUSE)
         # True selection may act on just one or two codons, so they never do more than weaken a verdict.
         if check.outcome == "explains" and (name == "codons" or not carries_it):
             return replace(check, outcome="weakens")

@@ -94,13 +94,11 @@ class _Judge:
         if decisive and not any(own in decisive for own in passed):
             return replace(verdict, reason=weak_null)
         if self._settings.checks == "none":
-            return replace(verdict, answer="unchecked")
+            return replace(verdict, answer="unchecked", reason=None if decisive else weak_null)
         if not decisive:
-            return _fragile(
-                verdict, [Check("other test", "with no neutral class in its null", "explains", 1.0)], weak_null
-            )
+            return replace(verdict, answer="fragile", p_value=1.0, reason=weak_null, cause="no neutral class")
         if objections := _objections(tests, group.bootstraps):
-            return _fragile(verdict, objections, explanations.reason(objections[0]))
+            return self._fragile(verdict, objections, max(objections, key=lambda check: check.p_value))
         return self._checked(verdict, group, test)
 
     def _checked(self, verdict: Verdict, group: Tested, test: RatioTest) -> Verdict:
@@ -112,9 +110,11 @@ class _Judge:
         # A cause is sought only as far as it is needed: in the data first, then in the model, then in a few cells.
         causes = _explaining(of_the_data)
         if not causes and wide.outcome == "explains":
-            additions = list(trial.checks_of_each_addition())
-            checks += additions
-            causes = [*_explaining(additions), wide]
+            cause, refits = trial.cause_in_wider_model()
+            checks += refits
+            causes = [cause]
+        elif not causes and not wide.converged:  # a null that stops short inflates the statistic
+            causes = [replace(wide, name="no convergence", p_value=1.0)]
         elif not causes:
             checks += trial.influence_checks()
             causes = _explaining(checks)
@@ -124,13 +124,28 @@ class _Judge:
         self._wider_tests[group.branch, test.null, test.alternative] = record
         verdict = replace(verdict, p_value=max(verdict.p_value, wide.p_value))
         if causes:
-            return _fragile(verdict, checks, explanations.reason(causes[0], self._screens.misaligned), causes[0])
+            return self._fragile(verdict, checks, causes[0])
+        warnings = [explanations.warning(check) for check in _smallest_that_weaken(checks)]
+        if trial.skips_spans:
+            warnings.append(explanations.SPANS_SKIPPED)
         return replace(
             verdict,
             answer="selected",
             sites=self._sites(group.p_positive.get(test.alternative), record.p_positive),
             checks=tuple(checks),
-            warnings=tuple(explanations.warning(check) for check in _smallest_that_weaken(checks)),
+            warnings=tuple(warnings),
+        )
+
+    def _fragile(self, verdict: Verdict, checks: Sequence[Check], cause: Check) -> Verdict:
+        """Its p-value is at least that of the check that explains it, so that no scan counts it as a discovery."""
+        misaligned = self._screens.misaligned if cause.name == "misalignment" else ()
+        return replace(
+            verdict,
+            answer="fragile",
+            p_value=max(verdict.p_value, cause.p_value),
+            checks=tuple(checks),
+            reason=explanations.reason(cause, misaligned),
+            cause=cause.name,
         )
 
     def _trial(self, group: Tested, test: RatioTest) -> Trial:
@@ -207,12 +222,3 @@ def _smallest_that_weaken(checks: Sequence[Check]) -> list[Check]:
     weakening = [check for check in checks if check.outcome == "weakens"]
     fewest = min((len(check.columns) for check in weakening if check.name == "codons"), default=0)
     return [check for check in weakening if check.name != "codons" or len(check.columns) == fewest]
-
-
-def _fragile(verdict: Verdict, checks: Sequence[Check], reason: str, cause: Check | None = None) -> Verdict:
-    """Its p-value is at least that of the check that explains it, so that no scan counts it as a discovery."""
-    failed = [cause] if cause else checks
-    p_value = max([verdict.p_value, *(check.p_value for check in failed)])
-    return replace(
-        verdict, answer="fragile", p_value=p_value, checks=tuple(checks), reason=reason, cause=failed[0].name
-    )

@@ -1,6 +1,6 @@
 """The wider model, which adds what real genes have and the classical models lack; and a test's sites under it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -54,33 +54,28 @@ def as_settings(gene: Gene) -> dict[str, str | int | bool]:
     return {"codon_freq": gene.codon_freq, "estimate_freq": gene.estimate_freq, **vars(gene.modifiers)}
 
 
-def with_each_addition(narrow: Gene, wide: FittedPair) -> Iterator[tuple[str, FittedPair]]:
-    """The test with only one of the wider model's additions, by name; that which the data need more comes first.
-
-    The rates between bases are in all of them, and stand alone if the data need neither of the others.
-    """
-    modifiers = wide.gene.modifiers
-    fewer_rates = replace(wide.gene, modifiers=replace(modifiers, rate_classes=narrow.modifiers.rate_classes))
-    # Held at 0 rather than removed, so that the same compiled programs serve.
-    no_hits = {} if narrow.modifiers.multiple_hits else dict.fromkeys(modifiers.multiple_hit_names, 0.0)
-    alone = {"rate variation": (wide.gene, no_hits), "multiple hits": (fewer_rates, {})}
-
+def needed_additions(narrow: Gene, wide: FittedPair) -> list[str]:
+    """Those of "rate variation" and "multiple hits" that the wider null needs, the one that it needs more first."""
     null = wide.null
     mixture = null.mixture
-    without = {}
-    if narrow.modifiers.rate_classes < modifiers.rate_classes:
+    without = {"multiple hits": mixture._replace(rates=mixture.rates._replace(multiple_hits=np.zeros(2)))}
+    if narrow.modifiers.rate_classes < wide.gene.modifiers.rate_classes:
         without["rate variation"] = mixture._replace(site_rates=ONE_RATE)
-    if no_hits:
-        without["multiple hits"] = mixture._replace(rates=mixture.rates._replace(multiple_hits=np.zeros(2)))
     likelihood = null.objective.likelihood
     gains = {
         name: null.lnL - likelihood.pattern_log_likelihoods(own) @ likelihood.counts for name, own in without.items()
     }
-    needed = [name for name in sorted(gains, key=lambda name: -gains[name]) if gains[name] > _NEEDED]
-    for name in needed:
-        yield name, wide if len(needed) == 1 else refitted(wide, *alone[name])
-    if not needed:
-        yield "nucleotide rates", wide
+    return [name for name in sorted(gains, key=lambda name: -gains[name]) if gains[name] > _NEEDED]
+
+
+def with_only(addition: str, narrow: Gene, wide: FittedPair) -> FittedPair:
+    """The test with one of those two additions and not the other. It keeps the rates between bases."""
+    modifiers = wide.gene.modifiers
+    if addition == "multiple hits":
+        fewer = replace(modifiers, rate_classes=narrow.modifiers.rate_classes)
+        return refitted(wide, replace(wide.gene, modifiers=fewer))
+    # Held at 0 rather than removed, so that the same compiled programs serve.
+    return refitted(wide, wide.gene, fixed=dict.fromkeys(modifiers.multiple_hit_names, 0.0))
 
 
 def finer_beb(optimum: Optimum, size: int) -> SitePosteriors:

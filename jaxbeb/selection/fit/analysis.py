@@ -39,6 +39,14 @@ class Findings(NamedTuple):
     optima: Fits
     optima_by_branch: list[Fits]  # empty for a branch that needs no check
 
+    @property
+    def every_fit(self) -> dict[str, ModelFit]:
+        """Those of --each-branch too, by names such as "A on branch 3"."""
+        by_branch = {
+            f"{name} on branch {one.branch}": fit for one in self.each_branch for name, fit in one.fits.items()
+        }
+        return self.fits | by_branch
+
 
 def analyse(
     gene: Gene, selection: Selection, request: FitRequest, progress: Progress, warm_start: WarmStart

@@ -14,7 +14,7 @@ _FREQUENCY_SOURCES = {
     "F3x4MG": "Muse and Gaut 1994",
     "CF3x4": "Muse and Gaut 1994; Kosakovsky Pond et al. 2010",
 }
-_ADDITIONS = {"nucleotide rates", "multiple hits", "rate variation"}
+_ADDITIONS = {"multiple hits", "rate variation"}
 _LEFT_OUT = {
     "sequence": "the sequences that contributed most to its statistic, one at a time",
     "codons": "the one or two codons that contributed most",
@@ -94,6 +94,7 @@ def _wider_model(refits: Refits) -> str:
     tests = dict.fromkeys(f"{one.null} v {one.alternative} ({one.null_distribution})" for one in refits.tests)
     parts = [cited_frequencies(str(refits.wider_model["codon_freq"])), *cited_modifiers(refits.wider_model)]
     text = f"We refitted {in_series(list(tests))} under a wider model, with {in_series(parts)}."
+    text += " Every refit estimated the branch lengths, and the wider model estimated all its rates of substitution."
     if (most := max(one.rate_classes for one in refits.tests)) != refits.wider_model["rate_classes"]:
         text += f" Where the null model needed more classes of site rate, we used up to {most}."
     return text

@@ -4,6 +4,7 @@ import numpy as np
 
 from jaxbeb.core.words import listed
 from jaxbeb.output.text import short
+from jaxbeb.selection.checks.explanations import STRETCH_KINDS
 from jaxbeb.selection.checks.results import Check, Verdict
 from jaxbeb.selection.report import answers, wording
 from jaxbeb.selection.report.columns import misaligned
@@ -14,7 +15,6 @@ Rows = list[tuple[str, ...]]
 _MOST_SEQUENCES = 5
 _MOST_STRETCHES = 100
 _OUTCOMES = {"holds": "holds", "weakens": "weakens", "explains": "fails"}
-_KINDS = {"frameshift": "out of frame", "shifted": "shifted by whole codons", "unrelated": "unlike the others"}
 
 
 def _headed(heading: tuple[str, ...], rows: Rows) -> Rows:
@@ -63,7 +63,12 @@ def misaligned_rows(results: FitResults) -> Rows:
     """The strongest stretches, in their order along the gene."""
     strongest = sorted(misaligned(results), key=lambda one: -one.log_odds)[:_MOST_STRETCHES]
     rows: Rows = [
-        (listed(one.sequences, _MOST_SEQUENCES), _KINDS[one.kind], f"{one.first}-{one.last}", f"{one.log_odds:.1f}")
+        (
+            listed(one.sequences, _MOST_SEQUENCES),
+            STRETCH_KINDS[one.kind],
+            f"{one.first}-{one.last}",
+            f"{one.log_odds:.1f}",
+        )
         for one in sorted(strongest, key=lambda one: one.first)
     ]
     return _headed(("Sequences", "Their codons are", "Alignment columns", "Log odds"), rows)

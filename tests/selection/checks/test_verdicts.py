@@ -113,6 +113,12 @@ def test_a_null_gene_that_breaks_an_assumption_is_fragile_for_that_reason(tmp_pa
     assert (verdict.answer, verdict.cause, verdict.sites) == ("fragile", cause, ())
 
 
+def test_the_wider_model_frees_what_the_user_fixed(tmp_path):
+    files = written(tmp_path, simulated(2, NEUTRAL, 300, double=0.15, triple=0.05)[0])
+    results = jaxbeb.fit(*files, **SITES, multiple_hits=True, fix={"double_hits": 0, "triple_hits": 0})
+    assert only_verdict(results).cause == "multiple hits" and results.refits.tests[0].estimates["double_hits"] > 0.05
+
+
 def test_a_frameshift_is_named_and_masked_and_the_masked_file_refits(tmp_path):
     sequences = simulated(3)[0]
     sequences["a"] = out_of_frame(sequences["a"], 61, 15)
@@ -139,7 +145,7 @@ def test_selection_on_the_foreground_survives_a_frameshift_beside_it(tmp_path):
     assert (verdict.question, verdict.answer) == ("foreground", "selected")
     assert check_named(verdict, "misalignment").outcome == "holds"
     assert verdict.sites and set(verdict.sites) <= truth
-    assert "a" not in check_named(verdict, "sequence").sequences
+    assert not {"a", "b"} & set(check_named(verdict, "sequence").sequences)  # b tells the foreground from its parent
 
 
 def test_recombination_explains_a_signal_and_its_trees_refit(tmp_path):
@@ -149,8 +155,9 @@ def test_recombination_explains_a_signal_and_its_trees_refit(tmp_path):
     results = jaxbeb.fit(alignment, tree, **SITES, out=tmp_path / "out")
     verdict = only_verdict(results)
     assert (verdict.answer, verdict.cause, len(results.refits.spans)) == ("fragile", "recombination", 2)
-    in_spans = jaxbeb.fit(alignment, tmp_path / "out" / "span_trees.nex", **SITES)
+    in_spans = jaxbeb.fit(alignment, tmp_path / "out" / "span_trees.nex", **SITES, checks="all")
     assert in_spans.tests[0].statistic == pytest.approx(check_named(verdict, "recombination").statistic, abs=0.3)
+    assert in_spans.refits.tests[0].null_lnL == pytest.approx(results.refits.tests[0].null_lnL, abs=0.5)
     assert list(in_spans.fits["M2a"].span_trees) == [span.name for span in results.refits.spans]
 
 

@@ -86,7 +86,7 @@ def test_a_report_names_files_without_their_folders(message, expected):
 def as_fragile(results, cause):
     check = Check(cause, "checked", "explains", 0.4)
     verdict = replace(results.verdicts[0], answer="fragile", p_value=0.4, sites=(), checks=(check,), reason="Odd.")
-    return replace(results, verdicts=(verdict,))
+    return replace(results, verdicts=(replace(verdict, cause=cause),))
 
 
 @pytest.mark.parametrize("family", ["test", "selection"])
