@@ -18,7 +18,8 @@ from scripts.timing import JAXBEB, measure
 GENES = {"real": REAL, "shapes": SHAPES, "families": FAMILIES}
 COLUMNS = (
     *("Case", "Models", "Cached", "First run", "Peak MiB", "codeml", "Ratio"),  # of the default command
-    *("No errors, cached", "First run", "Ratio", "Ratio per core", "Errors add", "lnL gain"),
+    *("Checks add", "On a first run"),
+    *("No errors or checks, cached", "First run", "Ratio", "Ratio per core", "Errors add", "lnL gain"),
 )
 
 
@@ -33,16 +34,17 @@ def header(*names):
 
 
 def time_jaxbeb(case, folder, repeats):
-    """The default command's first run and its median cached run, then the same two without standard errors."""
+    """The first run and the median cached run: by default, without the checks, and without errors either."""
     command = [*JAXBEB, "fit", "gene", "--tree", "tree", "--out", "out", "--overwrite", "--models", case.models]
     command += ["--branch-lengths", case.branch_lengths, "--codon-freq", case.codon_freq]
 
-    def first_and_cached(se):
-        cache = str(folder / f"cache-{se}")
-        first, *cached = (measure([*command, "--se", se], folder, JAXBEB_CACHE_DIR=cache) for _ in range(1 + repeats))
+    def first_and_cached(se, checks):
+        cache = str(folder / f"cache-{se}-{checks}")
+        own = [*command, "--se", se, "--checks", checks]
+        first, *cached = (measure(own, folder, JAXBEB_CACHE_DIR=cache) for _ in range(1 + repeats))
         return first, sorted(cached)[repeats // 2]
 
-    return *first_and_cached("hessian"), *first_and_cached("none")
+    return first_and_cached("hessian", "auto"), first_and_cached("hessian", "none"), first_and_cached("none", "none")
 
 
 def time_peer(case, folder, options):
@@ -64,7 +66,7 @@ def compare(name, case, folder, options):
     over = "" if all(run.finished for run in runs.values()) else ">"
     if options.peer_only:
         return row(name, case.models, f"{over}{seconds:.0f} s")
-    first, cached, plain_first, plain = time_jaxbeb(case, folder, options.repeats)
+    (first, cached), (unchecked_first, unchecked), (plain_first, plain) = time_jaxbeb(case, folder, options.repeats)
     fits = json.loads((folder / "out/results.json").read_text())["fits"]
     gains = [fits[model]["lnL"] - run.lnL for model, run in runs.items() if run.lnL]
     return row(
@@ -75,10 +77,11 @@ def compare(name, case, folder, options):
         f"{cached.mebibytes:,.0f}",
         f"{over}{seconds:.0f} s",
         f"{over}{seconds / cached.wall:.0f}x",
+        *(f"{ours.wall / base.wall - 1:+.0%}" for ours, base in ((cached, unchecked), (first, unchecked_first))),
         f"{plain.wall:.1f} s",
         f"{plain_first.wall:.1f} s",
         *(f"{over}{seconds / ours:.0f}x" for ours in (plain.wall, plain.cpu)),
-        f"{cached.wall / plain.wall - 1:+.0%}",
+        f"{unchecked.wall / plain.wall - 1:+.0%}",
         f"{min(gains):z.3f}" if gains else "",
     )
 

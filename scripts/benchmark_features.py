@@ -11,9 +11,12 @@ from scripts.codeml_peer import control_file, time_codeml
 from scripts.timing import JAXBEB, measure
 
 CONFIGS = Path(__file__).resolve().parents[1] / "configs"
-_FIT = {"alignment": "gene", "tree": "tree", "models": FIRST_THREE, "se": "none"}
+_FIT = {"alignment": "gene", "tree": "tree", "models": FIRST_THREE, "se": "none", "checks": "none"}
 _SIMULATE = {"tips": 30, "codons": 300, "tree_length": 6, "classes": "1:0.3"}
-_STUDY = {"simulate": {"tips": 10, "codons": 300, "classes": [[0.7, 0.1], [0.3, 1]]}, "fit": {"models": "M1a,M2a"}}
+_STUDY = {
+    "simulate": {"tips": 10, "codons": 300, "classes": [[0.7, 0.1], [0.3, 1]]},
+    "fit": {"models": "M1a,M2a", "checks": "none"},
+}
 _TRUTH = {"clock_rate": 0.001, "pop_size": 30, "kappa": 4, "alpha": 0.5}
 _DATED = {"tips": 100, "sites": 2000, "period": [1990, 2020], "parameters": _TRUTH}
 _EVIDENCE = {"alignment": str(CONFIGS / "evidence.fasta"), "dates_from_names": True, "coalescent": "constant"}
@@ -24,7 +27,10 @@ JOBS = {  # the analysis and its settings
     "With a BEB grid of 20": ("fit", _FIT | {"grid_size": 20}),
     "The branch-site test of each branch": ("fit", _FIT | {"models": "A-null,A", "each_branch": True}),
     "A bootstrap of 19": ("fit", _FIT | {"models": "M1a,M2a", "bootstrap": 19}),
-    "A scan of 16 such genes": ("scan", {"folder": "genes", "tree": "tree", "models": "M1a,M2a", "se": "none"}),
+    "A scan of 16 such genes": (
+        "scan",
+        {"folder": "genes", "tree": "tree", "models": "M1a,M2a", "se": "none", "checks": "none"},
+    ),
     "A study of 20 replicates": ("study", _STUDY | {"replicates": 20}),
     "Simulating 1,000 of 30 x 300": ("simulate", _SIMULATE | {"replicates": 1000}),
     "Simulating 100 dated tips": ("simulate_dated", _DATED),

@@ -23,7 +23,7 @@ import jaxbeb
 from jaxbeb.core.tree import random_tree
 from scripts.codeml_peer import MODELS, time_codeml
 
-OPTIONS = {"models": "A-null,A", "foreground": "t1", "se": "none"}
+OPTIONS = {"models": "A-null,A", "foreground": "t1", "se": "none", "checks": "none"}
 NULL = {"kappa": 2.5, "p0": 0.65, "p1": 0.25, "omega0": 0.1}
 
 
