@@ -18,8 +18,8 @@ from scripts.timing import JAXBEB
 
 SCENARIOS = {
     "cpg": Process(cpg=15),
-    "conversion-tract": Process(conversion=8, converted_share=0.15),
-    "conversion-gene": Process(conversion=4),
+    "conversion-tract": Process(conversion=15, converted_share=0.15, preference_sd=2),
+    "conversion-gene": Process(conversion=6, preference_sd=2),
     "synonymous-constraint": Process(constrained_synonymous=0.3),
     "amino-acid-preferences": Process(preference_sd=2),
     "sequencing-errors": Process(errors=0.02),

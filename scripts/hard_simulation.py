@@ -1,4 +1,4 @@
-"""Simulate genes base by base, under processes that none of jaxbeb's models contains. No site has an omega above 1."""
+"""Simulate genes base by base, under processes that none of jaxbeb's models contains. None adapts the protein."""
 
 from dataclasses import dataclass
 
@@ -70,22 +70,19 @@ class Gene:
         is_g_of_cpg = (old, new) == (G, A) and place > 0 and bases[place - 1] == C
         if is_c_of_cpg or is_g_of_cpg:
             rate *= self.process.cpg
-        if was == becomes:
-            rate *= self.synonymous[site]
-        elif self.process.preference_sd:
-            rate *= fixation(self.fitness[site][becomes] - self.fitness[site][was])
-        else:
-            rate *= self.omegas[site]
+        # Conversion acts as selection does, so it can fix a change that selection alone would not.
+        advantage = self.fitness[site][becomes] - self.fitness[site][was]
         if on_foreground and site in self.tract:
-            rate *= fixation(self.process.conversion * ((new in (C, G)) - (old in (C, G))))
-        return rate
+            advantage += self.process.conversion * ((new in (C, G)) - (old in (C, G)))
+        rate *= fixation(advantage)
+        if was == becomes:
+            return rate * self.synonymous[site]
+        return rate if self.process.preference_sd else rate * self.omegas[site]
 
     def evolved(self, bases, length, on_foreground):
         """The sequence at the end of a branch: changes are proposed at the highest rate, and thinned."""
         process = self.process
-        highest = (
-            KAPPA * process.cpg * fixation(process.conversion * on_foreground) * fixation(6 * process.preference_sd)
-        )
+        highest = KAPPA * process.cpg * fixation(process.conversion * on_foreground + 6 * process.preference_sd)
         count = self.rng.poisson(3 * highest * len(bases) * length / (2 + KAPPA))
         places = self.rng.integers(len(bases), size=count).tolist()
         steps = self.rng.integers(1, 4, size=count).tolist()
