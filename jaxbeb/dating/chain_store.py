@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
@@ -13,7 +13,6 @@ from jaxbeb.errors import InputError
 from jaxbeb.output.checkpoints import SCHEMA, Store, newer_schema
 
 _CHAINS = ".chains.npz"
-Restored = TypeVar("Restored")
 
 # What reading a damaged archive can raise. zipfile has the last two for a header that names an unknown method.
 _DAMAGE = (OSError, EOFError, ValueError, LookupError, TypeError, BadZipFile, NotImplementedError, RuntimeError)
@@ -25,7 +24,7 @@ class ChainStore(Store):
     def __init__(self, out: Path, settings: Mapping[str, Any], defaults: Mapping[str, Any]) -> None:
         super().__init__(out / "checkpoints", "comparison", f"*{_CHAINS}", settings, defaults)
 
-    def load(self, model: str, restore: Callable[[Mapping[str, Any]], Restored]) -> Restored | None:
+    def load[Restored](self, model: str, restore: Callable[[Mapping[str, Any]], Restored]) -> Restored | None:
         """The model's chains, or None if they are missing or damaged and so must be sampled again."""
         if not self.is_current():
             return None

@@ -5,17 +5,15 @@
 
 import math
 from itertools import accumulate, pairwise
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
 
 from jaxbeb.core.arrays import Floats
 
-Record = TypeVar("Record")
 
-
-class Layout(Generic[Record]):
+class Layout[Record]:
     """The fields of a named tuple, which may be nested, end to end in the order of their declaration."""
 
     def __init__(self, like: Record) -> None:

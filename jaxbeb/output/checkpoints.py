@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from pydantic_core import to_jsonable_python
 
@@ -15,8 +15,6 @@ from jaxbeb.errors import InputError
 from jaxbeb.output.storage import Files, load_record, to_json, write_whole
 
 SCHEMA = 1  # of every kind of part
-
-Record = TypeVar("Record")
 
 
 @dataclass(frozen=True)
@@ -117,7 +115,7 @@ class Store:
             path.unlink()
 
 
-def read_part(path: Path, kind: type[Record]) -> Record | None:
+def read_part[Record](path: Path, kind: type[Record]) -> Record | None:
     """The record in a file, or None if that is missing or damaged and so must be made again."""
     try:
         return load_record(path, kind)

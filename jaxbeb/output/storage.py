@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -19,7 +19,6 @@ RESULTS_FILE = "results.json"
 UNKNOWN_ANALYSIS = "unknown"  # of a results.json that is not jaxbeb's
 _OPENING = b'{"schema":1,"analysis":"'  # of every results.json
 
-Record = TypeVar("Record")
 Files = Iterable[tuple[str, str | bytes]]
 
 
@@ -30,7 +29,7 @@ def to_json(record: object) -> str:
     return _adapter(type(record)).dump_json(record).decode() + "\n"
 
 
-def load_record(file: Path, kind: type[Record]) -> Record:
+def load_record[Record](file: Path, kind: type[Record]) -> Record:
     return _load(file, lambda stored: kind)
 
 

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from functools import partial
 from importlib.util import find_spec
 from itertools import count
-from typing import Any, NamedTuple, NoReturn, Protocol, Self, TypeVar
+from typing import Any, NamedTuple, NoReturn, Protocol, Self
 
 from jaxbeb.core.progress import Progress
 from jaxbeb.core.settings import DeviceRequest
@@ -18,9 +18,6 @@ from jaxbeb.runtime.interrupts import uninterrupted
 from jaxbeb.runtime.memory import job_memory
 from jaxbeb.runtime.slowdown import report_slowdown
 from jaxbeb.runtime.threads import available_cores
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 WORKER_ENDED = "Its worker was ended again and again, perhaps for lack of memory. Try fewer --workers."
 _NO_ITEM: Any = object()
@@ -130,7 +127,7 @@ class Runner:
         n_workers = min(n_gpus or max(min(available_cores(), with_memory), 1), n_items)
         return 0 if n_workers == 1 and self._small_items.fewest else n_workers
 
-    def map(
+    def map[Item, Result](
         self,
         task: Callable[[Item], Result],
         items: Iterable[Item],
@@ -158,15 +155,15 @@ class Runner:
         self.start(0)
         return self._call(versions)
 
-    def _call(self, function: Callable[[], Result]) -> Result:
+    def _call[Result](self, function: Callable[[], Result]) -> Result:
         ((_, result),) = self.map(lambda _: function(), [None], 1)
         return result
 
-    def _next(self, waiting: Iterator[Item]) -> Item:
+    def _next[Item](self, waiting: Iterator[Item]) -> Item:
         item = next(waiting, _NO_ITEM)
         return self._put_back.popleft() if item is _NO_ITEM and self._put_back else item
 
-    def _map_on(
+    def _map_on[Item, Result](
         self,
         workers: _Workers,
         task: Callable[[Item], Result],
@@ -208,7 +205,7 @@ class Runner:
                 suspects.append(item)
 
 
-def _on_device(device: str, task: Callable[[Item], Result], item: Item) -> Result:
+def _on_device[Item, Result](device: str, task: Callable[[Item], Result], item: Item) -> Result:
     with engine(device, gpu_suits=True):
         return task(item)
 

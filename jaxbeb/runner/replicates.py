@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 from jaxbeb.core.progress import Progress
 from jaxbeb.output.checkpoints import Store, read_part
@@ -19,10 +19,7 @@ class _HasNumber(Protocol):
     def number(self) -> int: ...
 
 
-Numbered = TypeVar("Numbered", bound=_HasNumber)
-
-
-class Series(NamedTuple, Generic[Numbered]):
+class Series[Numbered: _HasNumber](NamedTuple):
     """The replicates 1 to `total`, and how they are made."""
 
     kind: type[Numbered]
@@ -38,7 +35,7 @@ def study_store(out: Path | None, settings: Mapping[str, Any], defaults: Mapping
     return Store(out / "replicates", "study", REPLICATE_FILES, settings, defaults) if out else None
 
 
-def gather_replicates(
+def gather_replicates[Numbered: _HasNumber](
     series: Series[Numbered], runner: Runner, store: Store | None, progress: Progress
 ) -> list[Numbered]:
     """All of the series, in order."""
@@ -60,7 +57,7 @@ def _file_name(series: Series[Any], number: int) -> str:
     return f"{series.prefix}{number:05d}.json"
 
 
-def _stored(series: Series[Numbered], store: Store) -> dict[int, Numbered]:
+def _stored[Numbered: _HasNumber](series: Series[Numbered], store: Store) -> dict[int, Numbered]:
     found = {}
     for number in range(1, series.total + 1):
         replicate = read_part(store.folder / _file_name(series, number), series.kind)
@@ -69,7 +66,7 @@ def _stored(series: Series[Numbered], store: Store) -> dict[int, Numbered]:
     return found
 
 
-def _run(series: Series[Numbered], missing: Sequence[int], runner: Runner) -> Iterable[Numbered]:
+def _run[Numbered: _HasNumber](series: Series[Numbered], missing: Sequence[int], runner: Runner) -> Iterable[Numbered]:
     runner.start(len(missing))
     is_batched = runner.on_gpu if series.batched is None else series.batched
     if not (is_batched and series.run_batch):

@@ -5,17 +5,15 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from functools import partial
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 from jaxbeb.runtime.threads import on_one_thread
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 Ask = Callable[[int, Any], Any]  # (stage, question) -> answer
 _Asked = tuple[int, Any, Future[Any]]
 
 
-def in_lockstep(
+def in_lockstep[Item, Result](
     task: Callable[[Item, Ask], Result], items: Sequence[Item], serve: Callable[[list[Any]], Sequence[Any]]
 ) -> list[Result]:
     """Map `task`, each in a thread. When all are waiting, the questions of the earliest stage are served together.

@@ -1,12 +1,10 @@
 """Loops whose length is data, and that stay in place under vmap."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 from jax import lax
-
-State = TypeVar("State")
 
 
 @jax.custom_batching.custom_vmap
@@ -23,14 +21,14 @@ def _largest_over_batch(_size: int, _batched: Any, counts: jax.Array) -> tuple[j
     return largest(counts), False
 
 
-def repeat(
+def repeat[State](
     count: jax.Array, step: Callable[[jax.Array, State], State], state: State, first: jax.Array | None = None
 ) -> State:
     """Run steps `first` to `count`, or as many as any member of a batch needs; extra steps must be harmless."""
     return lax.fori_loop(0 if first is None else -largest(-first), largest(count), step, state)
 
 
-def repeat_backwards(count: jax.Array, step: Callable[[jax.Array, State], State], state: State) -> State:
+def repeat_backwards[State](count: jax.Array, step: Callable[[jax.Array, State], State], state: State) -> State:
     last = largest(count) - 1
     return repeat(count, lambda done, state: step(last - done, state), state)
 

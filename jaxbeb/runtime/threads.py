@@ -5,12 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
 from functools import cache
-from typing import TypeVar
 
 from jaxbeb.runtime.variables import asked_cores
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 DRIVERS = 2  # functions that `map_overlapping` runs at a time
 
@@ -36,13 +32,13 @@ def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(available_cores(), thread_name_prefix="jaxbeb-worker")
 
 
-def in_this_context(function: Callable[..., Result]) -> Callable[..., Result]:
+def in_this_context[Result](function: Callable[..., Result]) -> Callable[..., Result]:
     """Wrap a function for another thread, which would not otherwise know the job's device."""
     context = copy_context()
     return lambda *arguments: context.copy().run(function, *arguments)
 
 
-def on_one_thread(function: Callable[..., Result]) -> Callable[..., Result]:
+def on_one_thread[Result](function: Callable[..., Result]) -> Callable[..., Result]:
     """Like `in_this_context`, for one of many calls that run side by side. The maps within it run in place."""
 
     def call(*arguments: object) -> Result:
@@ -56,7 +52,7 @@ def _must_run_in_place() -> bool:
     return available_cores() == 1 or _keeps_to_thread.get()
 
 
-def map_on_cores(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def map_on_cores[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Map in order, on every core. Within such a map it runs in place, or the pool could wait on itself."""
 
     def unless_abandoned(item: Item) -> Result:
@@ -70,7 +66,7 @@ def map_on_cores(function: Callable[[Item], Result], items: Iterable[Item]) -> l
     return list(_pool().map(on_one_thread(unless_abandoned), listed))
 
 
-def map_overlapping(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def map_overlapping[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Map functions that themselves call `map_on_cores`, so that one's Python overlaps another's kernels.
 
     If the caller leaves early, as on Ctrl-C, each is stopped at its next such call.

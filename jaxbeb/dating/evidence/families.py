@@ -7,7 +7,7 @@ hands them out again. Chains resume exactly, so the spells change no result.
 import time
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from jaxbeb.dating.mcmc import checkpoint
 from jaxbeb.dating.settings import EvidenceRequest
 from jaxbeb.runner.mapping import Runner
 
-Restored = TypeVar("Restored")
 Arrays = Mapping[str, Any]
 
 _SECONDS_OF_SPELL = 60.0
@@ -48,7 +47,7 @@ class _CarriedChains:
         self._chains = chains
         self._end = time.monotonic() + seconds
 
-    def load(self, model: str, restore: Callable[[Arrays], Restored]) -> Restored | None:
+    def load[Restored](self, model: str, restore: Callable[[Arrays], Restored]) -> Restored | None:
         return restore(self._chains[model]) if model in self._chains else None
 
     def save(self, model: str, arrays: Arrays) -> None:

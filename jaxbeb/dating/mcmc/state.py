@@ -5,14 +5,12 @@ With n tips, nodes 0 to n - 1 are the tips and n to 2n - 2 the coalescences. One
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from jaxbeb.dating.model.priors import Terms
-
-Bundle = TypeVar("Bundle")  # arrays with the same leading axes, in a named tuple or any other pytree
 
 
 class State(NamedTuple):
@@ -60,19 +58,20 @@ class Model(NamedTuple):
     log_constant: Any  # of the prior on group sizes and frequencies
 
 
-def stacked(bundles: Sequence[Bundle]) -> Bundle:
+# A bundle is arrays with the same leading axes, in a named tuple or any other pytree.
+def stacked[Bundle](bundles: Sequence[Bundle]) -> Bundle:
     return jax.tree.map(lambda *leaves: np.stack(leaves), *bundles)
 
 
-def joined(bundles: Sequence[Bundle], axis: int = 0) -> Bundle:
+def joined[Bundle](bundles: Sequence[Bundle], axis: int = 0) -> Bundle:
     return jax.tree.map(lambda *leaves: np.concatenate(leaves, axis), *bundles)
 
 
-def picked(bundle: Bundle, index: Any) -> Bundle:
+def picked[Bundle](bundle: Bundle, index: Any) -> Bundle:
     return jax.tree.map(lambda leaf: leaf[index], bundle)
 
 
-def flattened(bundle: Bundle) -> Bundle:
+def flattened[Bundle](bundle: Bundle) -> Bundle:
     """The bundle with [runs, samples] as one axis."""
     return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), bundle)
 

@@ -1,7 +1,7 @@
 """Small operations that stay cheap both in one CPU kernel and under vmap."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,8 +10,6 @@ from jax import lax
 from jaxbeb.dating.mcmc.state import State
 from jaxbeb.runtime.loops import at, largest, repeat, take
 
-Carry = TypeVar("Carry")
-
 
 def put(array: jax.Array, index: Any, value: Any) -> jax.Array:
     """A copy with one row replaced. An index out of range replaces none."""
@@ -19,17 +17,17 @@ def put(array: jax.Array, index: Any, value: Any) -> jax.Array:
     return jnp.where(rows == index, jnp.asarray(value, array.dtype), array)
 
 
-def chosen(condition: Any, first: Carry, second: Carry) -> Carry:
+def chosen[Carry](condition: Any, first: Carry, second: Carry) -> Carry:
     """`first` if the condition holds and otherwise `second`, leaf by leaf."""
     return jax.tree.map(lambda one, other: one if one is other else jnp.where(condition, one, other), first, second)
 
 
-def when(condition: Any, step: Callable[[Carry], Carry], carry: Carry) -> Carry:
+def when[Carry](condition: Any, step: Callable[[Carry], Carry], carry: Carry) -> Carry:
     """Run the step if the condition holds for any member of a batch. Unlike `lax.cond`, it never copies the carry."""
     return repeat(jnp.asarray(condition, jnp.int32), lambda _, carry: step(carry), carry)
 
 
-def until_done(is_busy: Callable[[Carry], Any], step: Callable[[Carry], Carry], carry: Carry) -> Carry:
+def until_done[Carry](is_busy: Callable[[Carry], Any], step: Callable[[Carry], Carry], carry: Carry) -> Carry:
     """Repeat the step while any member of a batch is busy. It must leave a finished member as it is."""
     return lax.while_loop(lambda carry: largest(is_busy(carry)), step, carry)
 

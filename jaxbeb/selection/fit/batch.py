@@ -7,7 +7,7 @@ climbs of the exact likelihood, which are most of the work, are gathered into ba
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -28,9 +28,6 @@ from jaxbeb.selection.likelihood.substitution import Rates, Substitution, gather
 from jaxbeb.selection.models.model import CodonModel
 from jaxbeb.selection.models.modifiers import Modifiers
 from jaxbeb.selection.models.parameters import LENGTH_SCALE, ParameterSpace
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _FEWEST_BRANCHES = 16  # that a tree is padded to
 _STORES_PER_CLASS = 8  # the forward and reverse passes' and the compiler's copies, within half the memory
@@ -58,7 +55,7 @@ class Batch:
         self._size = size
         self._ascents: dict[object, Any] = {}
 
-    def map(self, fit: Callable[[Item, WarmStart], Result], items: Sequence[Item]) -> list[Result]:
+    def map[Item, Result](self, fit: Callable[[Item, WarmStart], Result], items: Sequence[Item]) -> list[Result]:
         """Call `fit` on every item together. It is to give its `WarmStart` to a `Fitter`."""
         return in_lockstep(lambda item, ask: fit(item, partial(_warm_start, ask, {})), items, self._serve)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,8 +14,6 @@ from jaxbeb.selection.likelihood.kernel import Batching, ClassPoint, Kernel
 from jaxbeb.selection.likelihood.memory import BLOCK_BYTES, chunk_blocks
 from jaxbeb.selection.likelihood.site_rates import ONE_RATE, SiteRates
 from jaxbeb.selection.likelihood.substitution import Rates
-
-Result = TypeVar("Result")
 
 _STORES_ON_GPU = 16  # those of a Hessian product, for two at a time, within half its memory
 _LOWEST_LOG = -1e300  # stands in for minus infinity, which cannot be subtracted from itself
@@ -91,7 +89,7 @@ class MixtureLikelihood:
         chunks = gene.chunked_plans(labels, width, blocks)
         self.kernels = [Kernel(gene, labels, patterns, plan, lanes) for patterns, plan in chunks]
 
-    def _by_chunk(self, function: Callable[[Kernel], Result], n_classes: int) -> list[Result]:
+    def _by_chunk[Result](self, function: Callable[[Kernel], Result], n_classes: int) -> list[Result]:
         """Map over the chunks. The cores share those out or, if they are too few, each chunk's classes."""
         if n_classes == 1 or len(self.kernels) >= 2 * available_cores():
             return map_on_cores(function, self.kernels)

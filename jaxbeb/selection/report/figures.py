@@ -115,8 +115,9 @@ def phylogram(
     nodes, parents = np.arange(1, len(x)), tree.parents[1:]
     start = np.stack([x[parents], y[nodes]], 1)
     figure.lines(np.stack([np.stack([x[parents], y[parents]], 1), start], 1), GREY, 1.2 if named else 0.4)
-    spans, labels = np.stack([start, np.stack([x[nodes], y[nodes]], 1)], 1), np.unique(tree.labels).tolist()
-    colours = {label: LABEL_COLOURS[label and 1 + (label - 1) % (len(LABEL_COLOURS) - 1)] for label in labels}
+    spans = np.stack([start, np.stack([x[nodes], y[nodes]], 1)], 1)
+    used = np.unique(tree.labels).tolist()
+    colours = {label: LABEL_COLOURS[label and 1 + (label - 1) % (len(LABEL_COLOURS) - 1)] for label in used}
     for label, colour in colours.items():
         own = spans[tree.labels == label]
         if label:  # a foreground of length 0 still shows
@@ -125,10 +126,10 @@ def phylogram(
     for tip, name in names.items():
         label = int(tree.labels[tip - 1])
         figure.text(x[tip] + 4, y[tip] + 3.3, name, size=min(row - 2, 11), colour=colours[label] if label else INK)
-    if len(labels) > 1:
-        titles = {0: "Background", 1: "Foreground (#1)"} if labels == [0, 1] else {}
+    if len(used) > 1:
+        titles = {0: "Background", 1: "Foreground (#1)"} if used == [0, 1] else {}
         titles |= {label: f"{short(name, 20)} (#{label})" for label, name in (label_names or {}).items()}
-        legend(figure, 20, 16, [(colours[label], titles.get(label, f"Label #{label}")) for label in labels[:8]])
+        legend(figure, 20, 16, [(colours[label], titles.get(label, f"Label #{label}")) for label in used[:8]])
     if has_lengths:
         length = ticks(0, deepest, 8)[1]
         end, base = 20 + length * room / deepest, y.max() + 32

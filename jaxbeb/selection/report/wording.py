@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from jaxbeb.output.text import short
 from jaxbeb.selection.models.modifiers import FREQUENCY_PREFIXES, GTR_RATES, MULTIPLE_HITS
@@ -31,8 +31,6 @@ _CAUSES = {
     "codons": "one or two codons",
 }
 
-Value = TypeVar("Value")
-
 
 def in_series(items: Sequence[str]) -> str:
     """As in "a, b and c"."""
@@ -60,7 +58,7 @@ def parameter_group(name: str) -> int:
     return 3 if _OF_SITE_RATES.fullmatch(name) else 0
 
 
-def shown_parameters(parameters: Mapping[str, Value]) -> dict[str, Value]:
+def shown_parameters[Value](parameters: Mapping[str, Value]) -> dict[str, Value]:
     """By group, without those that are too many to list, or that others say more plainly."""
     hidden = [*FREQUENCY_PREFIXES, "omega_b"]
     if "rate0" in parameters:

@@ -55,7 +55,7 @@ def simulate(design: Design, seed: Sequence[int]) -> Simulated:
     proportions = np.maximum(table.proportions, 0.0)
     omegas = np.array(table.omegas, float)
     class_of_site = _drawn_classes(rng, proportions, design.n_codons)
-    shares, site_rates = np.array(design.modifiers.site_rates(values))
+    shares, site_rates = np.array(design.modifiers.site_rates(values), float)
     rate_class_of_site = np.zeros(design.n_codons, int)
     if len(shares) > 1:  # a needless draw would change the sequences that a seed gives
         rate_class_of_site = _drawn_classes(rng, np.maximum(shares, 0.0), design.n_codons)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from jaxbeb.core.arrays import Flags, Floats
+from jaxbeb.core.arrays import Flags, Floats, Integers
 from jaxbeb.selection.models.model import CodonModel
 from jaxbeb.selection.models.modifiers import is_shared
 from jaxbeb.selection.study.results import Curves, Rate, Rates, Recovery, Replicate, SiteScore, TestScore, VerdictScore
@@ -16,7 +16,7 @@ from jaxbeb.selection.study.results import Curves, Rate, Rates, Recovery, Replic
 CUTOFFS = np.linspace(0.5, 1.0, 21)[:-1]  # each also starts a bin
 
 
-def ratio(hits: Floats, totals: Floats) -> tuple[Floats, Floats]:
+def ratio(hits: Floats | Integers, totals: Floats | Integers) -> tuple[Floats, Floats]:
     """The ratio of sums over replicates (axis 0), and its standard error; NaN where it is undefined."""
     count, total = len(hits), totals.sum(0)
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -24,7 +24,7 @@ def ratio(hits: Floats, totals: Floats) -> tuple[Floats, Floats]:
         return value, np.sqrt(((hits - value * totals) ** 2).sum(0) * count / np.float64(count - 1)) / total
 
 
-def _rate(hits: Floats, totals: Floats) -> Rate:
+def _rate(hits: Floats | Integers, totals: Floats | Integers) -> Rate:
     return Rate(*(None if np.isnan(figure) else float(figure) for figure in ratio(hits, totals)))
 
 
