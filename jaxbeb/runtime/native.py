@@ -2,7 +2,7 @@
 
 XLA's CPU runtime otherwise dispatches each operation on its own, which costs a sampler's many small steps far more
 than their arithmetic. XLA does the same for loops that it judges small, by the attribute that is set here. Such a
-function may hold no sort, scatter or linear algebra.
+function should hold no sort or linear algebra, which are several times slower than the steps around them.
 """
 
 from collections.abc import Callable

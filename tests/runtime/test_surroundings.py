@@ -127,7 +127,15 @@ def test_a_refused_option_is_left_out_and_reported_once_in_each_run(new_process,
         assert given[-1:] == ([] if is_cached else [kept])
 
 
-def test_a_function_that_cannot_be_one_kernel_runs_operation_by_operation(new_process, caplog):
+def test_a_function_that_cannot_be_one_kernel_runs_operation_by_operation(new_process, monkeypatch, caplog):
+    compile_with = jax.stages.Lowered.compile
+
+    def refusing_kernels(self, options):
+        if "xla_cpu_small_call" in self.as_text():
+            raise jax.errors.JaxRuntimeError("unsupported in a kernel")
+        return compile_with(self, options)
+
+    monkeypatch.setattr(jax.stages.Lowered, "compile", refusing_kernels)
     assert np.asarray(native.cpu_kernel(jax.numpy.sort, "sort")(np.array([3.0, 1.0, 2.0]))).tolist() == [1, 2, 3]
     (message,) = caplog.messages
     assert "slower" in message and "one kernel" in message

@@ -172,7 +172,7 @@ def test_different_genes_padded_into_one_batch_keep_their_values_and_gradients()
     for gene in genes:
         plan = gene.plan(gene.tree.labels, min_blocks=512)  # twice the padding of a gene on its own
         omegas = np.array([0.3, 2.0])
-        point = ClassPoint(omegas, omegas, gene.rates_of({"kappa": 2.2}), padded(gene.tree.lengths, 512))
+        point = ClassPoint(omegas, omegas, gene.rates_of({"kappa": 2.2}), 1.0, padded(gene.tree.lengths, 512))
         point = point_layout(2, gene.substitution, 512).ravel(point)
         counts = np.pad(gene.patterns.counts, (0, plan.pattern_capacity - len(gene.patterns.counts)))
         inputs.append((point, Constants(plan, gene.substitution), counts.astype(float)))
