@@ -144,7 +144,5 @@ def test_ctrl_c_at_a_terminal_ends_a_job_quietly(selected_gene, tmp_path, analys
         time.sleep(0.1)  # until a new worker's Python has its own handler
         children = driver.children(recursive=True)
         os.killpg(driver.pid, signal.SIGINT)
-        # On a slow machine, lines of progress come first.
-        said = [line for line in driver.stderr.read().splitlines() if line and not line.startswith("[0:")]
-        assert said == ["Stopped. The same command resumes."]
+        assert driver.stderr.read().strip() == "Stopped. The same command resumes."
     assert (driver.returncode, survivors(children)) == (1, [])
