@@ -51,11 +51,11 @@ def bayes(optimum: Optimum, priors: Mapping[str, Prior], size: int) -> SitePoste
     log_marginal = float(log_joint.max() + np.log(weights.sum()))
     weights /= weights.sum()
 
-    moments = np.zeros(())
+    moments = np.zeros((len(grid.names), 4, len(likelihood.counts)))
     relevant = in_chunks(np.flatnonzero(weights > _NEGLIGIBLE / len(weights)))
     for start in range(0, len(relevant), _CHUNKS_AT_ONCE):
         chunks = relevant[start : start + _CHUNKS_AT_ONCE]
-        moments = moments + np.sum(map_on_cores(lambda at: sums.moments(*grid.at(at), weights[at]), chunks), 0)
+        moments += np.sum(map_on_cores(lambda at: sums.moments(*grid.at(at), weights[at]), chunks), 0)
     summary = _summarised(optimum, grid.names, moments)
     return replace(summary, log_marginal_likelihood=log_marginal, grid=grid.marginals(weights))
 
